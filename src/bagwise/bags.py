@@ -1,0 +1,314 @@
+"""The container that every method works on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bagwise.instances import as_instance_matrix, check_finite, check_sizes, stack_bags
+from bagwise.limits import check_memory
+
+Loader = Callable[[], ArrayLike]
+
+# A block is small enough that copies of it, and its distances to a model, stay cheap.
+BLOCK_VALUES = 2**23
+BLOCK_BAGS = 2048
+
+
+class Bags:
+    """A sequence of bags, each a matrix with one row per instance.
+
+    ``bags[i]`` is a read-only 2-D array. Indexing by a slice, mask or positions gives `Bags`, so
+    scikit-learn's splitters keep the ids and groups.
+
+    Parameters
+    ----------
+    bags : list of 2-D arrays (dense or sparse), or a 3-D array
+    ids : array of shape (n_bags,), optional
+        Kept as text. The default is each bag's position.
+    feature_names : sequence of str, optional
+        When both the training bags and later ones have names, columns are matched by name.
+    groups : array of shape (n_bags,), optional
+        Bags of one group, such as a patient, are never split between training and held-out sides.
+    origins : mapping of str to array of shape (n_instances,), optional
+        Where each instance came from: ``row``, ``x`` and ``y``, a box or a span.
+    encoder : optional
+        The encoder that made these bags from raw data. A model fitted on them remembers it.
+    """
+
+    offsets: NDArray[np.int64]
+    n_features: int
+    _matrix: NDArray[Any] | None
+    _loaders: Sequence[Loader]
+
+    def __init__(
+        self,
+        bags: Iterable[Any],
+        *,
+        ids: ArrayLike | None = None,
+        feature_names: Iterable[str] | None = None,
+        groups: ArrayLike | None = None,
+        origins: Mapping[str, ArrayLike] | None = None,
+        encoder: Any = None,
+    ) -> None:
+        matrix, sizes, column_names = stack_bags(bags, ids)
+        names = column_names if feature_names is None else feature_names
+        self._hold(matrix, (), sizes, matrix.shape[1])
+        self._describe(ids, names, groups, origins, encoder)
+        check_finite(matrix, self.offsets, self.ids, self.feature_names)
+
+    @classmethod
+    def from_matrix(cls, instances: ArrayLike, offsets: ArrayLike, **description: Any) -> Bags:
+        """Wrap one matrix in which bag i is rows ``offsets[i]:offsets[i + 1]``, without a copy."""
+        matrix = as_instance_matrix(instances, "The instance matrix")
+        bounds = np.asarray(offsets)
+        valid = bounds.ndim == 1 and len(bounds) > 0 and bounds.dtype.kind in "iu"
+        if not valid or bounds[0] != 0 or bounds[-1] != len(matrix):
+            raise ValueError(
+                f"offsets must be whole numbers that rise from 0 to the {len(matrix)} instances."
+            )
+        sizes = np.diff(bounds.astype(np.int64))
+        bags = cls.__new__(cls)._hold(matrix, (), sizes, matrix.shape[1])._describe(**description)
+        check_sizes(sizes, bags.ids)
+        check_finite(matrix, bags.offsets, bags.ids, bags.feature_names)
+        return bags
+
+    @classmethod
+    def from_loaders(
+        cls, loaders: Sequence[Loader], sizes: ArrayLike, n_features: int, **description: Any
+    ) -> Bags:
+        """Make bags that are read only when needed: ``loaders[i]()`` returns bag i."""
+        counts = np.asarray(sizes, dtype=np.int64)
+        bags = cls.__new__(cls)._hold(None, loaders, counts, n_features)._describe(**description)
+        check_sizes(counts, bags.ids)
+        return bags
+
+    @classmethod
+    def from_frame(cls, frame: Any, **columns: Any) -> Bags:
+        """Make bags from a pandas or polars table with one row per instance.
+
+        Columns are found by name, or set by the keywords of `read_bags`, which also takes a frame
+        and returns the labels too.
+        """
+        from bagwise.io.frames import read_frame
+
+        return read_frame(frame, **columns).bags
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Bags]) -> Bags:
+        """Join several `Bags` in memory, keeping the groups and origins that all of them have."""
+        first = parts[0]
+        shared_origins = [key for key in first.origins if all(key in p.origins for p in parts)]
+        groups = [part.groups for part in parts if part.groups is not None]
+        return cls.from_matrix(
+            np.concatenate([part.instances for part in parts]),
+            _offsets_of(np.concatenate([part.sizes for part in parts])),
+            ids=np.concatenate([part.ids for part in parts]),
+            feature_names=first.feature_names,
+            groups=np.concatenate(groups) if len(groups) == len(parts) else None,
+            origins={k: np.concatenate([p.origins[k] for p in parts]) for k in shared_origins},
+            encoder=first.encoder,
+        )
+
+    @property
+    def shape(self) -> tuple[int]:
+        """``(n_bags,)``."""
+        return (len(self),)
+
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        """The number of instances in each bag."""
+        return np.diff(self.offsets)
+
+    @property
+    def n_instances(self) -> int:
+        """The number of instances in all bags."""
+        return int(self.offsets[-1])
+
+    @property
+    def bag_index(self) -> NDArray[np.int64]:
+        """For each instance, the position of its bag."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether the instances are read from files on each use."""
+        return self._matrix is None
+
+    @property
+    def instances(self) -> NDArray[Any]:
+        """All instances as one read-only matrix. Lazy bags are read anew: prefer `blocks`."""
+        if self._matrix is not None:
+            return self._matrix
+        if len(self) == 1:
+            return self._read(0)
+        check_memory(
+            8 * self.n_instances * self.n_features,
+            f"Holding all {self.n_instances:,} instances at once",
+            "The default methods read a few bags at a time.",
+        )
+        return np.concatenate(list(self) or [np.empty((0, self.n_features))])
+
+    def load(self) -> Bags:
+        """Return these bags held in memory."""
+        return self.with_instances(self.instances) if self.is_lazy else self
+
+    def block_slices(self, max_values: int = BLOCK_VALUES) -> list[slice]:
+        """Cut into runs of whole bags of at most `max_values` numbers (or one larger bag)."""
+        max_rows = max_values // self.n_features
+        bounds = [0]
+        while (start := bounds[-1]) < len(self):
+            stop = int(np.searchsorted(self.offsets, self.offsets[start] + max_rows, "right")) - 1
+            bounds.append(min(max(stop, start + 1), start + BLOCK_BAGS))
+        return [slice(start, stop) for start, stop in pairwise(bounds)]
+
+    def blocks(self, max_values: int = BLOCK_VALUES) -> Iterator[Bags]:
+        """Yield consecutive runs of whole bags, each held in memory."""
+        return (self[run].load() for run in self.block_slices(max_values))
+
+    def split(self, values: NDArray[Any]) -> list[NDArray[Any]]:
+        """Cut an array with one entry per instance into one array per bag."""
+        return [values[start:stop] for start, stop in pairwise(self.offsets)]
+
+    def take_instances(self, rows: ArrayLike) -> NDArray[Any]:
+        """Return ``instances[rows]``, reading lazy bags one at a time."""
+        wanted = np.asarray(rows, dtype=np.int64)
+        if self._matrix is not None:
+            return self._matrix[wanted]
+        order = np.argsort(wanted)
+        by_bag = np.split(wanted[order], np.searchsorted(wanted[order], self.offsets[1:-1]))
+        found = [self[i][own - self.offsets[i]] for i, own in enumerate(by_bag) if len(own)]
+        return np.concatenate(found or [np.empty((0, self.n_features))])[np.argsort(order)]
+
+    def sample_instances(self, n: int, rng: np.random.Generator) -> NDArray[Any]:
+        """Draw `n` instances uniformly without replacement, or all if there are no more."""
+        rows = rng.choice(self.n_instances, min(n, self.n_instances), replace=False)
+        return self.take_instances(np.sort(rows))
+
+    def with_instances(self, instances: NDArray[Any]) -> Bags:
+        """Return the same bags around another matrix, which is trusted to be finite."""
+        if instances.ndim != 2 or len(instances) != self.n_instances:
+            raise ValueError(f"Expected {self.n_instances} rows, got shape {instances.shape}.")
+        names = self.feature_names if instances.shape[1] == self.n_features else None
+        bags = Bags.__new__(Bags)._hold(instances, (), self.sizes, instances.shape[1])
+        return bags._describe(self.ids, names, self.groups, self.origins, self.encoder)
+
+    def replace(self, **description: Any) -> Bags:
+        """Return these bags with other ids, feature_names, groups, origins or encoder."""
+        keys = ("ids", "feature_names", "groups", "origins", "encoder")
+        bags = Bags.__new__(Bags)._hold(self._matrix, self._loaders, self.sizes, self.n_features)
+        return bags._describe(**{key: getattr(self, key) for key in keys} | description)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __iter__(self) -> Iterator[NDArray[Any]]:
+        return (self[position] for position in range(len(self)))
+
+    @overload
+    def __getitem__(self, key: int | np.integer[Any]) -> NDArray[Any]: ...
+    @overload
+    def __getitem__(self, key: slice | Sequence[Any] | NDArray[Any]) -> Bags: ...
+    def __getitem__(self, key: Any) -> NDArray[Any] | Bags:
+        if isinstance(key, tuple) and len(key) == 2 and key[1] is Ellipsis:
+            key = key[0]  # how scikit-learn selects a fold
+        if not isinstance(key, int | np.integer):
+            return self._select(np.arange(len(self))[key])
+        position = range(len(self))[key]
+        if self._matrix is None:
+            return self._read(position)
+        return self._matrix[self.offsets[position] : self.offsets[position + 1]]
+
+    def __repr__(self) -> str:
+        return f"Bags({len(self)} bags, {self.n_instances} instances, {self.n_features} features)"
+
+    def _select(self, positions: NDArray[np.int64]) -> Bags:
+        starts = self.offsets[positions]
+        sizes = self.offsets[positions + 1] - starts
+        offsets = _offsets_of(sizes)
+        rows: slice | NDArray[np.int64]
+        if len(positions) and (np.diff(positions) == 1).all():
+            rows = slice(starts[0], starts[0] + offsets[-1])  # a view, not a copy
+        else:
+            rows = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], sizes)
+        matrix = None if self._matrix is None else self._matrix[rows]
+        loaders = [self._loaders[i] for i in positions] if self._matrix is None else ()
+        bags = Bags.__new__(Bags)._hold(matrix, loaders, sizes, self.n_features)
+        groups = None if self.groups is None else self.groups[positions]
+        origins = {key: values[rows] for key, values in self.origins.items()}
+        return bags._describe(
+            self.ids[positions], self.feature_names, groups, origins, self.encoder
+        )
+
+    def _read(self, position: int) -> NDArray[Any]:
+        name = f"Bag {str(self.ids[position])!r}"
+        matrix = as_instance_matrix(self._loaders[position](), name)
+        expected = (int(self.offsets[position + 1] - self.offsets[position]), self.n_features)
+        if matrix.shape != expected:
+            raise ValueError(
+                f"{name} now has shape {matrix.shape}, but had {expected} when listed."
+            )
+        check_finite(matrix, np.array([0, len(matrix)]), self.ids[[position]], self.feature_names)
+        return matrix
+
+    def _hold(
+        self,
+        matrix: NDArray[Any] | None,
+        loaders: Sequence[Loader],
+        sizes: NDArray[np.int64],
+        n_features: int,
+    ) -> Bags:
+        if matrix is not None:
+            matrix = matrix.view()  # so that the caller's own array stays writable
+            matrix.flags.writeable = False
+        self._matrix, self._loaders = matrix, loaders
+        self.offsets, self.n_features = _offsets_of(sizes), int(n_features)
+        return self
+
+    def _describe(
+        self,
+        ids: ArrayLike | None = None,
+        feature_names: Iterable[str] | None = None,
+        groups: ArrayLike | None = None,
+        origins: Mapping[str, ArrayLike] | None = None,
+        encoder: Any = None,
+    ) -> Bags:
+        n_bags = len(self)
+        positions = np.arange(n_bags).astype(f"U{len(str(n_bags))}") if ids is None else ids
+        self.ids = _one_each(positions, n_bags, "ids", "bags").astype(str, copy=False)
+        self.groups = None
+        if groups is not None:
+            self.groups = _one_each(groups, n_bags, "groups", "bags").astype(str, copy=False)
+        self.feature_names = None if feature_names is None else tuple(map(str, feature_names))
+        if self.feature_names is not None and len(self.feature_names) != self.n_features:
+            raise ValueError(
+                f"There are {len(self.feature_names)} feature_names for {self.n_features} features."
+            )
+        self.origins = {
+            key: _one_each(values, self.n_instances, f"origins[{key!r}]", "instances")
+            for key, values in (origins or {}).items()
+        }
+        self.encoder = encoder
+        return self
+
+
+def as_bags(bags: Any) -> Bags:
+    """Accept `Bags`, a list of 2-D arrays (dense or sparse) or a 3-D array."""
+    return bags if isinstance(bags, Bags) else Bags(bags)
+
+
+def _offsets_of(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+
+
+def _one_each(values: ArrayLike, expected: int, name: str, unit: str) -> NDArray[Any]:
+    array = np.asarray(values)
+    if array.shape != (expected,):
+        raise ValueError(
+            f"{name} needs one entry for each of the {expected} {unit}, but has shape {array.shape}."
+        )
+    return array

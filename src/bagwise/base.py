@@ -1,0 +1,314 @@
+"""Base classes: the public methods validate once, then call a few hooks on clean `Bags`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import roc_auc_score
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from bagwise import labels
+from bagwise.bags import Bags, as_bags
+from bagwise.blockwise import map_blocks
+from bagwise.instances import column_order
+from bagwise.messages import warn
+from bagwise.parameters import NONE, Rule, check_parameters, whole_number
+
+Floats = NDArray[np.floating[Any]]
+Codes = NDArray[np.int64]
+
+
+def _explains(estimator: Any) -> bool:
+    return hasattr(estimator, "_instance_scores")
+
+
+class BagEstimator(BaseEstimator):
+    """What every estimator on bags shares.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only when the training bags had feature names.
+    encoder_ : encoder or None
+        What made the training bags from raw data.
+    """
+
+    _constraints: ClassVar[dict[str, Rule]] = {}
+    tuning_grid: ClassVar[Any] = {}
+    """The values that ``--tune`` searches, as ``ParameterGrid`` takes them."""
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """Put the attributes back if the block fails. Inside it, rebind them; do not mutate."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+
+    def _start_fit(self, bags: Any, groups: ArrayLike | None = None) -> Bags:
+        """Check the parameters and training bags, and forget any earlier fit."""
+        seed_rule = {"random_state": whole_number(0) | NONE} if "random_state" in vars(self) else {}
+        check_parameters(self, seed_rule | self._constraints)
+        checked = as_bags(bags)
+        if groups is not None:
+            checked = checked.replace(groups=groups)
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self.n_features_in_ = checked.n_features
+        self.encoder_ = checked.encoder
+        if checked.feature_names is not None:
+            self.feature_names_in_ = np.array(checked.feature_names, dtype=object)
+        return checked
+
+    def _check_bags(self, bags: Any) -> Bags:
+        """Check bags given to a fitted model, and put their columns in the training order."""
+        check_is_fitted(self, "n_features_in_")
+        checked = as_bags(bags)
+        if not len(checked):
+            raise ValueError("There are no bags.")
+        names = tuple(getattr(self, "feature_names_in_", ()))
+        if names and checked.feature_names not in (None, names):
+            order = column_order(checked.feature_names or (), names, "The data")
+            return checked.with_instances(checked.instances[:, order]).replace(feature_names=names)
+        if checked.n_features != self.n_features_in_:
+            raise ValueError(
+                f"These bags have {checked.n_features} features, but the model was fitted on "
+                f"{self.n_features_in_}."
+            )
+        return checked
+
+    def _in_blocks(self, hook: Callable[[Bags], NDArray[Any]], bags: Any) -> NDArray[Any]:
+        """Check `bags`, call `hook` on one in-memory block at a time, and join the results."""
+        blocks = map_blocks(hook, self._check_bags(bags), description="Scoring bags")
+        return np.concatenate(list(blocks))
+
+    def _per_instance(self, hook: Callable[[Bags], Floats], bags: Any) -> list[Floats]:
+        checked = self._check_bags(bags)
+        return checked.split(self._in_blocks(hook, checked))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        return tags
+
+
+class ClassEstimator(ClassifierMixin, BagEstimator):
+    """An estimator that learns from bags labelled by class.
+
+    A subclass writes ``_fit(bags, codes)`` and ``_class_scores(bags)``, where codes are positions
+    in ``classes_``. It may write ``_instance_scores(bags, codes)``, which returns one flat array
+    with each instance's evidence for the class that `codes` gives for its bag.
+    """
+
+    _instance_scores: Callable[[Bags, Codes], Floats]
+
+    def fit(self, bags: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Learn from labelled bags. Those whose label is None, NaN or blank are left out.
+
+        Parameters
+        ----------
+        bags : Bags, list of 2-D arrays, or 3-D array
+        y : array of shape (n_bags,)
+        groups : array of shape (n_bags,), optional
+            Bags of one group stay together in every inner split. The default is ``bags.groups``.
+        """
+        with self._all_or_nothing():
+            labelled, given = self._labelled(self._start_fit(bags, groups), y)
+            self._fit(labelled, self._set_classes(given))
+        return self
+
+    def class_scores(self, bags: Any) -> Floats:
+        """Return a score for each of ``classes_``, shape (n_bags, n_classes); higher is likelier."""
+        return self._in_blocks(self._class_scores, bags)
+
+    def decision_function(self, bags: Any) -> Floats:
+        """Return `class_scores`; with two classes, the second minus the first, shape (n_bags,)."""
+        scores = self.class_scores(bags)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    @available_if(_explains)
+    def instance_scores(self, bags: Any, label: Any = None) -> list[Floats]:
+        """Return one array per bag: each instance's evidence for the bag's predicted label.
+
+        Pass `label` to ask about that class for every bag.
+        """
+        check_is_fitted(self, "classes_")
+        code = None if label is None else self._code_of(label)
+        return self._per_instance(partial(self._explain, code=code), bags)
+
+    @staticmethod
+    def _labelled(bags: Bags, y: ArrayLike) -> tuple[Bags, NDArray[Any]]:
+        given = labels.as_labels(y, len(bags))
+        missing = labels.is_missing(given)
+        if missing.all():
+            raise ValueError(f"None of the {len(bags)} bags has a label.")
+        if not missing.any():
+            return bags, given
+        warn(f"{missing.sum()} of {len(bags)} bags have no label and were left out of the fit.")
+        return bags[~missing], given[~missing]
+
+    def _set_classes(self, given: NDArray[Any]) -> Codes:
+        self.classes_, codes = labels.encode_classes(given)
+        if alike := labels.near_duplicates(self.classes_):
+            warn(f"These labels differ only in case or spaces, but are separate classes: {alike}.")
+        return codes
+
+    def _code_of(self, label: Any) -> int:
+        known = self.classes_.tolist()
+        if label not in known:
+            raise ValueError(f"label={label!r} is not one of the model's classes, {known}.")
+        return int(known.index(label))
+
+    def _explain(self, bags: Bags, code: int | None) -> Floats:
+        codes = self._predict_codes(bags) if code is None else np.full(len(bags), code)
+        return self._instance_scores(bags, codes)
+
+    def _predict_codes(self, bags: Bags) -> Codes:
+        return np.asarray(self._class_scores(bags).argmax(axis=1))
+
+    def _fit(self, bags: Bags, codes: Codes) -> None:
+        raise NotImplementedError
+
+    def _class_scores(self, bags: Bags) -> Floats:
+        raise NotImplementedError
+
+
+class ClosedSetEstimator(ClassEstimator):
+    """A classifier for when every class is known."""
+
+    def predict(self, bags: Any) -> NDArray[Any]:
+        """Return each bag's class."""
+        codes = self._in_blocks(self._predict_codes, bags)
+        return np.asarray(self.classes_[codes])
+
+
+class OpenSetEstimator(ClassEstimator):
+    """A classifier that may answer "novel".
+
+    A subclass has a ``novel_label=None`` parameter, sets ``threshold_`` in ``_fit``, and writes
+    ``_scores(bags)``, which returns the class scores and the novelty scores. Its
+    ``_instance_scores`` gets the code ``labels.NOVEL`` for a novel bag.
+    """
+
+    novel_label: Any
+    threshold_: float
+
+    def predict(self, bags: Any) -> NDArray[Any]:
+        """Return each bag's class, or ``novel_label_``."""
+        codes = self._in_blocks(self._predict_codes, bags)
+        return labels.decode_predictions(self.classes_, codes, self.novel_label_)
+
+    def nearest_class(self, bags: Any) -> NDArray[Any]:
+        """Return each bag's likeliest known class, novel or not."""
+        codes = self.class_scores(bags).argmax(axis=1)
+        return np.asarray(self.classes_[codes])
+
+    def novelty_score(self, bags: Any) -> Floats:
+        """Return how unlike the known classes each bag is; higher is more novel."""
+        return self.class_and_novelty_scores(bags)[1]
+
+    def is_novel(self, bags: Any) -> NDArray[np.bool_]:
+        """Return ``novelty_score(bags) > threshold_``."""
+        return self.novelty_score(bags) > self.threshold_
+
+    def class_and_novelty_scores(self, bags: Any) -> tuple[Floats, Floats]:
+        """Return `class_scores` and `novelty_score` for the cost of one."""
+        blocks = map_blocks(self._scores, self._check_bags(bags), description="Scoring bags")
+        class_scores, novelty = zip(*blocks, strict=True)
+        return np.concatenate(class_scores), np.concatenate(novelty).astype(np.float64)
+
+    def score(self, bags: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy, where "novel" is right for a class unseen in training."""
+        predicted = self._in_blocks(self._predict_codes, bags)
+        code_of = {label: code for code, label in enumerate(self.classes_.tolist())}
+        given = labels.as_labels(y, len(predicted))
+        true = np.array([code_of.get(label, labels.NOVEL) for label in given.tolist()])
+        weights = ~labels.is_missing(given) * np.asarray(
+            1.0 if sample_weight is None else sample_weight
+        )
+        return float(np.average(predicted == true, weights=weights))
+
+    def _set_classes(self, given: NDArray[Any]) -> Codes:
+        codes = super()._set_classes(given)
+        self.novel_label_ = labels.choose_novel_label(self.classes_, self.novel_label)
+        return codes
+
+    def _code_of(self, label: Any) -> int:
+        return labels.NOVEL if label == self.novel_label_ else super()._code_of(label)
+
+    def _predict_codes(self, bags: Bags) -> Codes:
+        class_scores, novelty = self._scores(bags)
+        is_novel = novelty.astype(np.float64) > self.threshold_
+        return np.where(is_novel, labels.NOVEL, class_scores.argmax(axis=1))
+
+    def _class_scores(self, bags: Bags) -> Floats:
+        return self._scores(bags)[0]
+
+    def _scores(self, bags: Bags) -> tuple[Floats, Floats]:
+        raise NotImplementedError
+
+
+class PUEstimator(ClassifierMixin, BagEstimator):
+    """A classifier that learns from positive and unlabelled bags.
+
+    A subclass has a ``prior=None`` parameter, sets ``prior_`` in ``_fit(bags, is_labelled)`` and
+    writes ``_decision(bags)``. It may write ``_instance_scores(bags)``: one flat array with each
+    instance's evidence for positive.
+    """
+
+    prior_: float
+    _instance_scores: Callable[[Bags], Floats]
+
+    def fit(self, bags: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Learn from bags marked 1 or True (positive) and 0, -1 or False (unlabelled).
+
+        Bags of one group stay together in every inner split. The default is ``bags.groups``.
+        """
+        with self._all_or_nothing():
+            checked = self._start_fit(bags, groups)
+            self.classes_, is_labelled = labels.encode_marks(labels.as_labels(y, len(checked)))
+            self._fit(checked, is_labelled)
+        return self
+
+    def decision_function(self, bags: Any) -> Floats:
+        """Return a score per bag; above 0 means positive."""
+        return self._in_blocks(self._decision, bags)
+
+    def predict(self, bags: Any) -> NDArray[Any]:
+        """Return 1 or True for positive bags, and the unlabelled mark for the rest."""
+        is_positive = self.decision_function(bags) > 0
+        return self.classes_[is_positive.astype(np.int64)]
+
+    @available_if(_explains)
+    def instance_scores(self, bags: Any, label: Any = None) -> list[Floats]:
+        """Return one array per bag: each instance's evidence for positive, or else for `label`."""
+        scores = self._per_instance(self._instance_scores, bags)
+        if label is not None and label not in (known := self.classes_.tolist()):
+            raise ValueError(f"label={label!r} is not one of the model's classes, {known}.")
+        return scores if label in (None, 1) else [-each for each in scores]
+
+    def score(self, bags: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the AUC of marked against unmarked bags.
+
+        Unlike accuracy on marks, it rises with the true AUC, so it can guide a parameter search.
+        """
+        decision = self.decision_function(bags)
+        _, is_labelled = labels.encode_marks(labels.as_labels(y, len(decision)))
+        return float(roc_auc_score(is_labelled, decision, sample_weight=sample_weight))
+
+    def _fit(self, bags: Bags, is_labelled: NDArray[np.bool_]) -> None:
+        raise NotImplementedError
+
+    def _decision(self, bags: Bags) -> Floats:
+        raise NotImplementedError

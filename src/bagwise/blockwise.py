@@ -1,0 +1,36 @@
+"""Run a function over bags a block at a time, here or on a cluster."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from joblib import Parallel, delayed, effective_n_jobs
+
+from bagwise.bags import BLOCK_VALUES, Bags
+from bagwise.messages import track
+
+T = TypeVar("T")
+
+
+def map_blocks(
+    function: Callable[..., T],
+    bags: Bags,
+    *per_bag: Any,
+    description: str = "Reading bags",
+    max_values: int = BLOCK_VALUES,
+) -> Iterator[T]:
+    """Yield ``function(block, *the block's part of each per_bag array)`` for each block, in order.
+
+    Blocks run one after another unless the caller has set ``joblib.parallel_config(n_jobs=...)``.
+    Lazy bags are read by whichever worker gets the block.
+    """
+    runs = bags.block_slices(max_values)
+    arguments = ((function, bags[run], *(array[run] for array in per_bag)) for run in runs)
+    if len(runs) == 1 or effective_n_jobs(None) == 1:
+        results = (_load_and_call(*each) for each in arguments)
+    else:
+        results = Parallel(return_as="generator")(delayed(_load_and_call)(*a) for a in arguments)
+    return track(results, description, len(runs))
+
+
+def _load_and_call(function: Callable[..., T], block: Bags, *per_bag: Any) -> T:
+    return function(block.load(), *per_bag)

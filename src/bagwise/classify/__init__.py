@@ -1,0 +1,1 @@
+"""Methods for when every class is known, and key-instance detectors."""

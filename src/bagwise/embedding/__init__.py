@@ -1,0 +1,1 @@
+"""From bags to vectors and kernels."""

@@ -1,0 +1,122 @@
+"""Centre and scale features, so that every estimator takes raw input."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bagwise.bags import Bags
+from bagwise.blockwise import map_blocks
+from bagwise.parameters import one_of
+from bagwise.registry import storable
+
+SCALING_RULE = one_of("auto", "centred", "floored", "zscore")
+
+_CHUNK_VALUES = 2**17  # float64 scratch that stays in cache
+_FARTHEST = 1e12  # far beyond any training bag, yet its square is finite in float32
+
+
+@storable
+@dataclass(frozen=True)
+class Moments:
+    """Each feature's mean, variance and range over `count` instances. ``a + b`` pools two."""
+
+    count: int
+    mean: NDArray[np.float64]
+    variance: NDArray[np.float64]
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, bags: Bags) -> "Moments":
+        """Measure the bags in one pass."""
+        first, *rest = map_blocks(_block_moments, bags, description="Measuring features")
+        return sum(rest, first)
+
+    @property
+    def deviation(self) -> NDArray[np.float64]:
+        """The standard deviation, exactly 0 for constant features."""
+        return np.where(self.high > self.low, np.sqrt(self.variance), 0.0)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        count = self.count + other.count
+        share, shift = other.count / count, other.mean - self.mean
+        variance = (1 - share) * (self.variance + share * shift**2) + share * other.variance
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        return Moments(count, self.mean + share * shift, variance, low, high)
+
+
+@storable
+@dataclass(frozen=True)
+class Scaler:
+    """``(x - centre) / scale``, worked out in float64 so that a large offset costs no precision.
+
+    The rules:
+
+    - ``"centred"``: one common factor, which brings the mean squared norm to 1.
+    - ``"floored"``: each feature over ``max(sd, 0.1 x the median non-zero sd)``, then that factor.
+    - ``"auto"``: floored if the largest sd is over 30 times that median, else centred.
+    - ``"zscore"``: each feature over its sd, with no common factor.
+    """
+
+    centre: NDArray[np.float64]
+    scale: NDArray[np.float64]
+
+    @classmethod
+    def fit(cls, bags: Bags, rule: str = "auto") -> Self:
+        """Fit on the instances of `bags`."""
+        return cls.from_moments(Moments.of(bags), rule)
+
+    @classmethod
+    def from_moments(cls, moments: Moments, rule: str = "auto") -> Self:
+        """Fit from measured moments, so that several rules share one pass over the data."""
+        if not SCALING_RULE.accepts(rule):
+            raise ValueError(f"The scaling rule must be {SCALING_RULE.wording}, not {rule!r}.")
+        deviation = moments.deviation
+        varies = deviation > 0
+        centre = np.where(varies, moments.mean, moments.low)
+        if not varies.any():
+            return cls(centre, np.ones_like(centre))
+        typical = np.median(deviation[varies])
+        if rule == "zscore":
+            return cls(centre, np.where(varies, deviation, typical))
+        scale = np.ones_like(centre)
+        if rule == "floored" or (rule == "auto" and deviation.max() > 30 * typical):
+            scale = np.maximum(deviation, 0.1 * typical)
+        return cls(centre, scale * np.linalg.norm(deviation / scale))
+
+    def transform(self, bags: Bags, dtype: type = np.float32) -> Bags:
+        """Return the scaled bags, in memory."""
+        return bags.with_instances(self.transform_instances(bags.instances, dtype))
+
+    def transform_instances(
+        self, instances: NDArray[Any], dtype: type = np.float32
+    ) -> NDArray[Any]:
+        """Scale a matrix of shape (n_instances, n_features)."""
+        scaled: NDArray[Any] = np.empty(instances.shape, dtype)
+        for rows in _chunks(instances):
+            chunk = instances[rows] - self.centre
+            chunk /= self.scale
+            np.clip(chunk, -_FARTHEST, _FARTHEST, out=scaled[rows])
+        return scaled
+
+
+def _chunks(instances: NDArray[Any]) -> list[slice]:
+    step = max(1, _CHUNK_VALUES // instances.shape[1])
+    return [slice(start, start + step) for start in range(0, len(instances), step)]
+
+
+def _block_moments(block: Bags) -> Moments:
+    instances = block.instances
+    mean = instances.mean(axis=0, dtype=np.float64)
+    squares = np.zeros_like(mean)
+    for rows in _chunks(instances):
+        centred = instances[rows] - mean
+        squares += np.einsum("ij,ij->j", centred, centred)
+    if not np.isfinite(squares).all():
+        raise ValueError(
+            f"Column {np.argmin(np.isfinite(squares))} has values too large to square."
+        )
+    low, high = instances.min(axis=0).astype(np.float64), instances.max(axis=0).astype(np.float64)
+    return Moments(len(instances), mean, squares / len(instances), low, high)

@@ -1,0 +1,1 @@
+"""Methods that classify bags and recognise a class never seen in training."""

@@ -1,0 +1,125 @@
+"""Visit every pair of panels and assemble the results in the callers' order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bagwise.bags import Bags, as_bags
+from bagwise.instances import as_instance_matrix
+from bagwise.limits import check_memory
+from bagwise.pairwise.layout import TILE, Chunk, Panel, lay_out
+from bagwise.pairwise.threads import thread_map
+from bagwise.pairwise.tiles import Side, centre_of
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A panel with each chunk's factor of the product."""
+
+    bags: NDArray[np.int64]
+    parts: list[tuple[Chunk, Side]]
+
+    @classmethod
+    def of(
+        cls, panel: Panel, instances: NDArray[Any], centre: NDArray[Any], scale: float | None = None
+    ) -> "Operand":
+        sides = [Side.prepare(instances, chunk.rows, centre, scale) for chunk in panel.chunks]
+        return cls(panel.bags, list(zip(panel.chunks, sides, strict=True)))
+
+
+def check_pair(A: Any, B: Any) -> tuple[Bags, Bags]:
+    """Return both sides as `Bags` in memory; one object twice when B is None or is A."""
+    left = as_bags(A).load()
+    right = left if B is None or B is A else as_bags(B).load()
+    check_widths(left.n_features, right.n_features)
+    return left, right
+
+
+def check_widths(left: int, right: int) -> None:
+    if left != right:
+        raise ValueError(f"One side has {left} features and the other {right}.")
+
+
+def allocate(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+    """Return zeros for a result, or refuse one that memory cannot hold."""
+    n_bytes = float(np.prod(shape, dtype=np.float64)) * np.dtype(dtype).itemsize
+    if n_bytes > 1e8:
+        what = f"A {' x '.join(f'{side:,}' for side in shape)} table of distances"
+        check_memory(n_bytes, what, "The default methods scale linearly.")
+    return np.zeros(shape, dtype)
+
+
+def sweep_bags(
+    A: Bags,
+    B: Bags,
+    compare: Callable[[Operand, Operand], NDArray[Any]],
+    scale: float = 1.0,
+    leading: tuple[int, ...] = (),
+    symmetric: bool = False,
+) -> NDArray[np.float64]:
+    """Fill a (*leading, len(A), len(B)) table from ``compare(left panel, right panel)``."""
+    table = allocate((*leading, len(A), len(B)), np.float64)
+    if not table.size:
+        return table
+    centre = centre_of(B.instances, A.instances)
+    right_panels = lay_out(B.offsets)
+    left_panels = right_panels if symmetric else lay_out(A.offsets)
+    rights = thread_map(lambda panel: Operand.of(panel, B.instances, centre), right_panels)
+    order = np.concatenate([panel.bags for panel in right_panels])
+    unsort = None if (order[1:] > order[:-1]).all() else np.argsort(order)
+
+    def fill_strip(position: int) -> None:
+        left = Operand.of(left_panels[position], A.instances, centre, scale)
+        strip = np.zeros((*leading, len(left.bags), len(B)))
+        column = 0
+        for index, right in enumerate(rights):
+            block = strip[..., column : column + len(right.bags)]
+            column += len(right.bags)
+            if not symmetric or index >= position:
+                block[...] = compare(left, right)
+            if symmetric and index == position:
+                block /= 2  # the mirror image adds the other half
+        table[..., left.bags, :] = strip if unsort is None else strip.take(unsort, axis=-1)
+
+    thread_map(fill_strip, range(len(left_panels)))
+    if symmetric:
+        for matrix in table.reshape(-1, len(A), len(B)):
+            matrix += matrix.T
+    return table
+
+
+def sweep_points(
+    bags: Bags,
+    points: Any,
+    compare: Callable[[Operand, Side], NDArray[Any]],
+    dtype: Any,
+    scale: float = 1.0,
+    leading: tuple[int, ...] = (),
+) -> NDArray[Any]:
+    """Fill a (*leading, len(bags), len(points)) table from ``compare(panel, some points)``."""
+    instances, targets = bags.instances, as_instance_matrix(points, "The set of points")
+    check_widths(bags.n_features, targets.shape[1])
+    table = allocate((*leading, len(bags), len(targets)), dtype)
+    centre = centre_of(targets, instances)
+    rights = prepare_points(targets, centre)
+
+    def fill_strip(panel: Panel) -> None:
+        left = Operand.of(panel, instances, centre, scale)
+        for right in rights:
+            table[..., left.bags, right.rows[0] : right.rows[-1] + 1] = compare(left, right)
+
+    thread_map(fill_strip, lay_out(bags.offsets))
+    return table
+
+
+def row_runs(n_rows: int) -> list[NDArray[np.int64]]:
+    """Cut ``range(n_rows)`` into tile-sized runs."""
+    return [np.arange(start, min(start + TILE, n_rows)) for start in range(0, n_rows, TILE)]
+
+
+def prepare_points(points: NDArray[Any], centre: NDArray[Any]) -> list[Side]:
+    """Prepare consecutive runs of `points` as right factors."""
+    return thread_map(lambda rows: Side.prepare(points, rows, centre), row_runs(len(points)))

@@ -1,0 +1,1 @@
+"""Optimisers and predictors on plain arrays; none knows an estimator."""
