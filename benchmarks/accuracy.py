@@ -1,0 +1,153 @@
+"""Measure a method on a suite of public data sets, and record the result in benchmarks/results/.
+
+    python benchmarks/accuracy.py novel --method mien --set key_detector=em-dd
+    python benchmarks/accuracy.py classic --method migraph --tune --repeats 10 --jobs -1
+
+BAGWISE_DATA names the folder whose bags/ holds the data sets as .npz files. An interrupted run
+resumes. benchmarks/results_page.py turns the recorded results into docs/results.md.
+"""
+
+import argparse
+import os
+import re
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from rivals import LargestNorm, do_it_yourself
+
+from bagwise import Bags
+from bagwise.evaluation import (
+    CrossValidation,
+    Dataset,
+    MILBLEProtocol,
+    NovelClassProtocol,
+    PUProtocol,
+    evaluate,
+)
+from bagwise.evaluation.results import MEAN, NEVER_REJECTS
+from bagwise.evaluation.settings import parse_setting, with_parameters
+from bagwise.messages import show_progress
+from bagwise.registry import make_estimator
+
+RESULTS = Path(__file__).parent / "results"
+CHECKPOINTS = Path(__file__).parent / ".fold_cache"
+
+NOVEL_SETS = ["corel_resnet", "corel_blobs", "reuters", "scene", "bbc", "birds", "needle"]
+CLASSIC_SETS = ["musk1", "musk2", "elephant", "fox", "tiger"]
+# A PU task is written set:positive class.
+PU_TASKS = [
+    *("musk1:1", "elephant:1", "fox:1", "tiger:1", "corel_blobs:horses", "corel_resnet:beach"),
+    *("reuters:label4", "scene:mountains", "bbc:politics", "birds:CBCH", "needle:horses"),
+    "news_hockey:1",
+]
+MILBLE_TASKS = [*PU_TASKS[:5], "news_hockey:1", "news_electronics:1", "news_med:1"]
+
+SUITES = {
+    "novel": (NovelClassProtocol(), NOVEL_SETS),
+    "pu": (PUProtocol(), PU_TASKS),
+    "milble": (PUProtocol(estimate_prior=False), MILBLE_TASKS),
+    "milble-copies": (MILBLEProtocol(estimate_prior=False), MILBLE_TASKS),
+    "classic": (CrossValidation(repeats=10), CLASSIC_SETS),
+}
+
+
+def load(task):
+    """Read one data set, given as its name or as ``name:positive class``."""
+    name, _, positive = task.partition(":")
+    if "BAGWISE_DATA" not in os.environ:
+        raise SystemExit("Set BAGWISE_DATA to the folder that holds bags/*.npz.")
+    with np.load(Path(os.environ["BAGWISE_DATA"]) / "bags" / f"{name}.npz") as file:
+        bags = Bags.from_matrix(file["X"], file["offsets"])
+        return Dataset(name, bags, file["y"], positive=positive or None)
+
+
+def build(method, settings, job):
+    """Make the estimator for a ``--method`` name or a rival's name, with ``--set`` applied."""
+    rivals = {"do-it-yourself": do_it_yourself(job), "largest-norm": LargestNorm()}
+    estimator = rivals[method] if method in rivals else make_estimator(method, job)
+    return with_parameters(estimator, dict(map(parse_setting, settings)))
+
+
+def record(table, path, order):
+    """Write the rows to `path`, keeping those that it holds for other data sets."""
+    table = table.with_columns(pl.col(pl.Float64).round(4)).cast(pl.String)
+    if path.exists():
+        earlier = pl.read_csv(path, infer_schema=False)
+        others = earlier.filter(~pl.col("data").is_in(table["data"].to_list()))
+        table = pl.concat([table, others], how="diagonal")
+    table.sort(pl.col("data").cast(pl.Enum(order)), maintain_order=True).write_csv(path)
+
+
+def show(summary):
+    """Print a row per data set and their mean, with shares in percent."""
+    measures = summary.drop("method", "status", "fit_seconds", strict=False)
+    mean = measures.mean().with_columns(data=pl.lit("mean"))
+    shares = pl.exclude("data", "fit_cpu_seconds", "test_twins")
+    shown = pl.concat([measures, mean], how="vertical_relaxed").with_columns(shares * 100)
+    style = {"tbl_rows": -1, "tbl_cols": -1, "tbl_width_chars": 250, "float_precision": 2}
+    with pl.Config(**style, tbl_formatting="NOTHING", tbl_hide_column_data_types=True):
+        print(shown)
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("suite", choices=SUITES)
+    add("--method", required=True, help="a bagwise method, do-it-yourself or largest-norm")
+    add("--set", action="append", default=[], metavar="PARAMETER=VALUE")
+    add("--tune", action="store_true", help="search the method's grid inside the training bags")
+    add("--repeats", type=int, help="default: 2 novel, 3 pu and milble, 20 copies, 10 classic")
+    add("--data", action="append", default=[], metavar="SET", help="only these sets of the suite")
+    add("--prior-given", action="store_true", help="pu: skip the fits that estimate the prior")
+    add("--seed", type=int, default=0, help="first seed; only runs from seed 0 are recorded")
+    add("--jobs", type=int, default=1)
+    return parser.parse_args()
+
+
+def main():
+    options = parse_arguments()
+    protocol, tasks = SUITES[options.suite]
+    protocol = replace(
+        protocol, repeats=options.repeats or protocol.repeats, random_state=options.seed
+    )
+    if options.prior_given and protocol.job == "pu":
+        protocol = replace(protocol, estimate_prior=False)
+    task_of = {task.partition(":")[0]: task for task in tasks}
+    if unknown := set(options.data) - set(task_of):
+        raise SystemExit(f"{min(unknown)} is not in this suite: {', '.join(task_of)}.")
+
+    variant = " ".join([options.method, *options.set, *["tuned"] * options.tune])
+    with show_progress():
+        results = evaluate(
+            {variant: build(options.method, options.set, protocol.job)},
+            [load(task_of[name]) for name in options.data or task_of],
+            protocol,
+            tune=options.tune,
+            n_jobs=options.jobs,
+            checkpoint=CHECKPOINTS,
+        )
+    show(results.summary().filter(pl.col("method") != NEVER_REJECTS))
+    if options.seed != 0:
+        return
+
+    command = ["python", "benchmarks/accuracy.py", options.suite, "--method", options.method]
+    command += [word for setting in options.set for word in ("--set", setting)]
+    command += ["--tune"] * options.tune + ["--prior-given"] * options.prior_given
+    command += ["--repeats", str(protocol.repeats)]
+    table = results.table().filter(pl.col("method") != NEVER_REJECTS)
+    is_mean = pl.col(protocol.case_name) == MEAN if protocol.job != "closed" else pl.lit(True)
+    table = table.drop("fit_seconds", strict=False).with_columns(
+        repeats=protocol.repeats, command=pl.when(is_mean).then(pl.lit(shlex.join(command)))
+    )
+    path = RESULTS / f"{options.suite}_{re.sub(r'[^A-Za-z0-9_.=-]+', '_', variant)}.csv"
+    record(table, path, list(task_of))
+    print(f"Recorded in {path}")
+
+
+if __name__ == "__main__":
+    main()

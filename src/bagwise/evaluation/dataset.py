@@ -1,0 +1,69 @@
+"""A labelled set of bags to run experiments on."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bagwise.bags import Bags, as_bags
+from bagwise.labels import as_labels, is_missing
+from bagwise.messages import warn
+
+_USUAL_POSITIVES = {("0", "1"): "1", ("-1", "1"): "1", ("false", "true"): "true"}
+
+
+class Dataset:
+    """Bags with their true labels, under a name.
+
+    Parameters
+    ----------
+    name : str
+    bags : Bags, list of 2-D arrays or 3-D array
+    labels : array of shape (n_bags,)
+        Bags whose label is missing are left out, with a warning.
+    groups : array of shape (n_bags,), optional
+        No group is on both sides of any split. Defaults to ``bags.groups``.
+    positive : label, optional
+        The class to find under the PU protocols. Not needed for labels 0/1, -1/1 or booleans.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        bags: Any,
+        labels: ArrayLike | None,
+        *,
+        groups: ArrayLike | None = None,
+        positive: Any = None,
+    ) -> None:
+        self.name = name
+        self.positive = positive
+        self.bags: Bags = as_bags(bags) if groups is None else as_bags(bags).replace(groups=groups)
+        if labels is None:
+            raise ValueError(f"{name} has no labels to measure predictions against.")
+        given = as_labels(labels, len(self.bags))
+        labelled = ~is_missing(given)
+        self.labels = np.array(given[labelled].tolist())
+        if len(np.unique(self.labels)) < 2:
+            raise ValueError(
+                f"An evaluation needs the true labels of at least two classes; {name} has "
+                f"{len(np.unique(self.labels))}. Bags with no label cannot be scored."
+            )
+        if not labelled.all():
+            warn(f"{name}: {np.sum(~labelled)} bags with no label are left out.")
+            self.bags = self.bags[np.flatnonzero(labelled)]
+
+    @property
+    def is_positive(self) -> np.ndarray:
+        """Mark the bags of the positive class."""
+        classes = np.unique(self.labels).tolist()
+        if self.positive is None:
+            spellings = tuple(str(label).lower().removesuffix(".0") for label in classes)
+            if usual := _USUAL_POSITIVES.get(spellings):
+                return np.asarray(self.labels == classes[spellings.index(usual)])
+            problem = "say which class is positive (--positive, or positive= in Python)"
+        elif self.positive in classes:
+            return np.asarray(self.labels == self.positive)
+        else:
+            problem = f"no bag has the positive label {self.positive!r}"
+        raise ValueError(f"{problem}. The labels are: {', '.join(map(repr, classes[:20]))}.")

@@ -1,0 +1,202 @@
+"""Run methods on data sets under a protocol."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from joblib import Parallel, cpu_count, delayed
+from sklearn.model_selection import ParameterGrid
+
+from bagwise.evaluation.checkpoint import Checkpoint, load_outcome, save_outcome
+from bagwise.evaluation.class_protocols import CrossValidation, NovelClassProtocol
+from bagwise.evaluation.dataset import Dataset
+from bagwise.evaluation.protocol import Outcome, Protocol
+from bagwise.evaluation.pu_protocols import MILBLEProtocol, PUProtocol
+from bagwise.evaluation.results import Record, Results
+from bagwise.evaluation.settings import with_parameters
+from bagwise.evaluation.trial import Trial
+from bagwise.evaluation.tuning import tuning_candidates
+from bagwise.messages import track, warn
+from bagwise.registry import Job, make_estimator
+
+PROTOCOLS: dict[str, type[Protocol]] = {
+    "novel": NovelClassProtocol,
+    "pu": PUProtocol,
+    "milble": MILBLEProtocol,
+    "cv": CrossValidation,
+}
+
+
+def evaluate(
+    methods: Any,
+    datasets: Any,
+    protocol: str | Protocol,
+    *,
+    tune: bool = False,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    n_jobs: int | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+) -> Results:
+    """Measure every method on the same splits of every data set.
+
+    A method that raises an error on a data set is reported as failed there, and the rest go on.
+
+    Parameters
+    ----------
+    methods : estimator or ``--method`` name, a list of those, or a dict from names to those
+        Any scikit-learn classifier that takes bags will do, a `Pipeline` included.
+    datasets : Dataset or ``(bags, labels)``, a list of those, or a dict from names to those
+    protocol : {"novel", "pu", "milble", "cv"} or Protocol
+    tune : bool
+        Search each estimator's ``tuning_grid`` inside the training bags of each split.
+    grid : dict of str to list, optional
+        Run each method once per combination of these parameter values, for `Results.grid_scores`.
+    n_jobs : int, optional
+        How many splits run at once, each on one thread; -1 means one per core. The results do not
+        depend on it. The default is one, or what ``joblib.parallel_config`` says.
+    checkpoint : path, optional
+        A folder in which finished splits are kept. A later call reuses those whose bags, labels,
+        split, parameters and code are unchanged.
+    """
+    if isinstance(protocol, str):
+        if protocol not in PROTOCOLS:
+            raise ValueError(
+                f"There is no protocol {protocol!r}. Choose from: {', '.join(PROTOCOLS)}."
+            )
+        protocol = PROTOCOLS[protocol]()
+    if n_jobs == 0:
+        raise ValueError("The number of jobs cannot be 0. Use -1 for one per core.")
+    variants = _variants(_named_estimators(methods, protocol.job), grid or {})
+    candidates = {
+        name: tuning_candidates(estimator, keep=setting) if tune else [{}]
+        for name, (estimator, _, setting) in variants.items()
+    }
+    if tune and (fixed := [name for name, settings in candidates.items() if len(settings) == 1]):
+        warn(f"There is nothing to tune in {', '.join(fixed)}.")
+    splits = [(dataset, protocol.splits(dataset)) for dataset in _datasets(datasets)]
+    trials = [
+        Trial(name, estimator, candidates[name], dataset, protocol, split)
+        for dataset, its_splits in splits
+        for name, (estimator, _, _) in variants.items()
+        for split in its_splits
+    ]
+    outcomes, n_reused = _run(trials, n_jobs, checkpoint)
+    records = [
+        Record(trial.dataset.name, trial.method, trial.split, outcomes[position])
+        for position, trial in enumerate(trials)
+        if position in outcomes
+    ]
+    settings = {name: (base, setting) for name, (_, base, setting) in variants.items() if setting}
+    results = Results(protocol, records, settings, n_reused)
+    _pass_on_warnings(results)
+    return results
+
+
+def _run(
+    trials: list[Trial], n_jobs: int | None, folder: str | os.PathLike[str] | None
+) -> tuple[dict[int, Outcome], int]:
+    """Return the outcomes by position in `trials`, and how many came from the checkpoint."""
+    paths = [] if folder is None else list(map(Checkpoint(Path(folder)).path, trials))
+    outcomes = {i: stored for i, path in enumerate(paths) if (stored := load_outcome(path))}
+    n_reused = len(outcomes)
+    waiting = [position for position in range(len(trials)) if position not in outcomes]
+    failed: set[tuple[str, str]] = set()
+
+    def tasks() -> Iterator[Any]:
+        for position in waiting:
+            if (trials[position].dataset.name, trials[position].method) not in failed:
+                yield delayed(_run_one)(position, trials[position])
+
+    n_jobs = None if n_jobs is None else min(n_jobs, cpu_count())
+    finished = Parallel(n_jobs, return_as="generator_unordered")(tasks())
+    for position, outcome in track(finished, "Evaluating", len(waiting)):
+        outcomes[position] = outcome
+        if outcome.error is not None:
+            failed.add((trials[position].dataset.name, trials[position].method))
+        elif paths:
+            save_outcome(outcome, paths[position])
+    return outcomes, n_reused
+
+
+def _run_one(position: int, trial: Trial) -> tuple[int, Outcome]:
+    return position, trial.run()
+
+
+def _named_estimators(methods: Any, job: Job) -> dict[str, Any]:
+    if not isinstance(methods, Mapping):
+        listed = methods if isinstance(methods, list | tuple) else [methods]
+        names = [method if isinstance(method, str) else type(method).__name__ for method in listed]
+        methods = dict(zip(_distinct(names), listed, strict=True))
+    if not methods:
+        raise ValueError("There are no methods to evaluate.")
+    return {
+        name: make_estimator(method, job) if isinstance(method, str) else _checked(name, method)
+        for name, method in methods.items()
+    }
+
+
+def _checked(name: str, estimator: Any) -> Any:
+    if isinstance(estimator, type) or not hasattr(estimator, "get_params"):
+        raise ValueError(f"Method {name!r} must be an estimator object or a method's name.")
+    return estimator
+
+
+def _variants(
+    estimators: dict[str, Any], grid: Mapping[str, Sequence[Any]]
+) -> dict[str, tuple[Any, str, dict[str, Any]]]:
+    """Map each row's name to its estimator, the method it comes from and its place in the grid."""
+    if not grid:
+        return {name: (estimator, name, {}) for name, estimator in estimators.items()}
+    variants = {}
+    for name, estimator in estimators.items():
+        for setting in ParameterGrid(dict(grid)):
+            values = ", ".join(f"{key}={setting[key]}" for key in grid)
+            variant = with_parameters(estimator, setting)
+            variants[f"{name}({values})"] = (variant, name, {key: setting[key] for key in grid})
+    return variants
+
+
+def _datasets(datasets: Any) -> list[Dataset]:
+    if isinstance(datasets, Mapping):
+        named = list(datasets.items())
+    else:
+        alone = isinstance(datasets, Dataset) or (
+            isinstance(datasets, tuple) and not isinstance(datasets[0], Dataset | tuple)
+        )
+        listed = [datasets] if alone else list(datasets)
+        names = [data.name if isinstance(data, Dataset) else "data" for data in listed]
+        named = list(zip(_distinct(names), listed, strict=True))
+    if not named:
+        raise ValueError("There are no data sets to evaluate on.")
+    return [_dataset(name, data) for name, data in named]
+
+
+def _dataset(name: str, data: Any) -> Dataset:
+    if isinstance(data, Dataset):
+        return Dataset(name, data.bags, data.labels, positive=data.positive)
+    if isinstance(data, tuple) and len(data) == 2:
+        return Dataset(name, *data)
+    raise ValueError(
+        f"A data set is a Dataset or a pair (bags, labels), not {type(data).__name__}."
+    )
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Number the names that occur more than once."""
+    return [
+        name if names.count(name) == 1 else f"{name} {names[: position + 1].count(name)}"
+        for position, name in enumerate(names)
+    ]
+
+
+def _pass_on_warnings(results: Results) -> None:
+    """Warn once per method and data set, not once per split."""
+    for (data, method), error in results.failures.items():
+        warn(f"{method} failed on {data}: {error}")
+    warned = Counter((r.data, r.method) for r in results.records if r.outcome.warnings)
+    for (data, method), count in warned.items():
+        records = results.records_of(data, method)
+        commonest = Counter(text for r in records for text in r.outcome.warnings).most_common(1)
+        warn(f"{method} warned in {count} of {len(records)} splits of {data}: {commonest[0][0]}")

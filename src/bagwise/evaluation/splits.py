@@ -1,0 +1,122 @@
+"""Which bags train and which test. No function here puts a group on both sides."""
+
+import warnings
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+
+Positions = NDArray[np.intp]
+Groups = np.ndarray | None
+
+N_LABELLED = 20
+N_UNLABELLED = 180
+N_TEST_PER_SIDE = 100
+
+
+def stratified_folds(
+    labels: np.ndarray, groups: Groups, n_folds: int, seed: int
+) -> list[tuple[Positions, Positions]]:
+    """Return the (train, test) positions of shuffled folds that keep the class shares."""
+    if groups is not None and (n_groups := len(np.unique(groups))) < n_folds:
+        raise ValueError(f"{n_folds} folds need at least {n_folds} groups; there are {n_groups}.")
+    if (largest := np.unique(labels, return_counts=True)[1].max()) < n_folds:
+        raise ValueError(
+            f"{n_folds} folds need a class of at least {n_folds} bags; the largest has {largest}."
+        )
+    splitter = StratifiedKFold if groups is None else StratifiedGroupKFold
+    with warnings.catch_warnings():
+        # A small class is simply absent from some test folds, which every measure allows for.
+        warnings.filterwarnings("ignore", "The least populated class")
+        folds = splitter(n_folds, shuffle=True, random_state=seed).split(labels, labels, groups)
+        return [(train, test) for train, test in folds if len(test)]
+
+
+def novel_class_split(
+    labels: np.ndarray, groups: Groups, is_novel: np.ndarray, rng: np.random.Generator
+) -> tuple[Positions, Positions]:
+    """Train on half of each known class; test on the other half and on the novel bags.
+
+    A novel bag whose group trains is left out of the test.
+    """
+    known = np.flatnonzero(~is_novel)
+    if groups is None:
+        members = [known[labels[known] == label] for label in np.unique(labels[known])]
+        train = np.sort(np.concatenate([rng.permutation(m)[: len(m) // 2] for m in members]))
+    else:
+        halves = stratified_folds(labels[known], groups[known], 2, int(rng.integers(2**31)))
+        train = known[halves[0][0]]
+    return train, np.flatnonzero(_apart_from(train, groups, len(labels)))
+
+
+def pu_split(
+    is_positive: np.ndarray, groups: Groups, prior: float, rng: np.random.Generator
+) -> tuple[Positions, Positions, Positions]:
+    """Return the labelled, unlabelled and test positions. No bag is used twice.
+
+    Up to 20 positives are labelled, at most a third of them. Up to 180 bags are unlabelled, a
+    share `prior` of them positive, leaving a quarter of each side. Up to 100 + 100 others test.
+    """
+    n_bags = len(is_positive)
+    order = _shuffle_by_group(groups, n_bags, rng)
+    positives, negatives = order[is_positive[order]], order[~is_positive[order]]
+    n_labelled = min(N_LABELLED, len(positives) // 3)
+
+    reserved = np.concatenate([side[: max(len(side) // 4, 1)] for side in (positives, negatives)])
+    may_train = _apart_from(reserved, groups, n_bags)
+    labelled, spare_positives = np.split(positives[may_train[positives]], [n_labelled])
+    spare_negatives = negatives[may_train[negatives]]
+
+    room = min(len(spare_positives) / prior, len(spare_negatives) / (1 - prior), N_UNLABELLED)
+    n_unlabelled = int(room + 1e-9)  # 3 / 0.6 must count as 5
+    n_hidden = round(prior * n_unlabelled)
+    if n_labelled < 2 or not 0 < n_hidden < n_unlabelled:
+        raise ValueError(
+            f"{len(positives)} positive and {len(negatives)} negative bags"
+            f"{'' if groups is None else f' in {len(np.unique(groups))} groups'} are too few "
+            f"for a labelled set, an unlabelled set with prior {prior:g} and a test set."
+        )
+    unlabelled = rng.permutation(
+        np.concatenate([spare_positives[:n_hidden], spare_negatives[: n_unlabelled - n_hidden]])
+    )
+    may_test = _apart_from(np.concatenate([labelled, unlabelled]), groups, n_bags)
+    test = [side[may_test[side]][:N_TEST_PER_SIDE] for side in (positives, negatives)]
+    return labelled, unlabelled, np.sort(np.concatenate(test))
+
+
+def pu_split_with_copies(
+    is_positive: np.ndarray, prior: float, rng: np.random.Generator
+) -> tuple[Positions, Positions, Positions]:
+    """Return 20 labelled, 180 unlabelled and 100 + 100 test bags, as the MILBLE paper draws them.
+
+    A side with too few bags is first filled up with repeats, so one bag can train and test. The
+    bag at position ``i`` is returned as ``i``, and each repeat of it as ``i + len(is_positive)``.
+    """
+
+    def draw(side: np.ndarray, count: int) -> Positions:
+        originals = np.flatnonzero(side)
+        repeats = rng.choice(originals, max(count - len(originals), 0)) + len(is_positive)
+        return rng.permutation(np.concatenate([originals, repeats]))[:count]
+
+    n_hidden = round(prior * N_UNLABELLED)
+    positives = draw(is_positive, N_TEST_PER_SIDE + N_LABELLED + n_hidden)
+    negatives = draw(~is_positive, N_TEST_PER_SIDE + N_UNLABELLED - n_hidden)
+    test_positives, labelled, hidden = np.split(positives, np.cumsum([N_TEST_PER_SIDE, N_LABELLED]))
+    test_negatives, other = np.split(negatives, [N_TEST_PER_SIDE])
+    unlabelled = rng.permutation(np.concatenate([hidden, other]))
+    return labelled, unlabelled, np.concatenate([test_positives, test_negatives])
+
+
+def _shuffle_by_group(groups: Groups, n_bags: int, rng: np.random.Generator) -> Positions:
+    """Return every position in random order, with the bags of a group next to each other."""
+    order = rng.permutation(n_bags)
+    if groups is None:
+        return order
+    names, codes = np.unique(groups, return_inverse=True)
+    return order[np.argsort(rng.permutation(len(names))[codes[order]], kind="stable")]
+
+
+def _apart_from(positions: Positions, groups: Groups, n_bags: int) -> np.ndarray:
+    """Mark the bags that are neither at these positions nor in a group with one that is."""
+    codes = np.arange(n_bags) if groups is None else np.unique(groups, return_inverse=True)[1]
+    return ~np.isin(codes, codes[positions])

@@ -1,0 +1,146 @@
+"""Tests of whether methods really differ.
+
+Demšar, "Statistical comparisons of classifiers over multiple data sets", JMLR 7, 2006; Nadeau and
+Bengio, "Inference for the generalization error", Machine Learning 52, 2003.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+# Means of the same fold scores in another order differ in their last bits, and must still tie.
+_DECIMALS = 12
+
+
+@dataclass(frozen=True)
+class FriedmanTest:
+    """Friedman's test over data sets, with Nemenyi's critical difference.
+
+    Attributes
+    ----------
+    mean_ranks : dict of str to float
+        Each method's mean rank, best first. Rank 1 is the highest score.
+    statistic, pvalue : float
+        Friedman's chi-squared, corrected for ties, and the chance of so large a value among
+        equally good methods.
+    iman_davenport_pvalue : float
+        The same question, put to Iman and Davenport's less conservative F statistic.
+    critical_difference : float
+        Two methods differ at level `alpha` when their mean ranks are further apart than this.
+    """
+
+    mean_ranks: dict[str, float]
+    statistic: float
+    pvalue: float
+    iman_davenport_pvalue: float
+    critical_difference: float
+    alpha: float
+    n_datasets: int
+
+    def differ(self, first: str, second: str) -> bool:
+        """Tell whether Friedman's test rejects and Nemenyi's separates these two methods."""
+        gap = abs(self.mean_ranks[first] - self.mean_ranks[second])
+        return self.pvalue < self.alpha and gap > self.critical_difference
+
+
+def friedman_test(scores: ArrayLike, methods: Sequence[str], alpha: float = 0.05) -> FriedmanTest:
+    """Rank methods within each data set and test whether their mean ranks differ.
+
+    Parameters
+    ----------
+    scores : array of shape (n_datasets, n_methods)
+        Higher is better. Folds and repeats of one data set are not separate data sets.
+    methods : sequence of str
+        The names of the columns.
+    alpha : float
+        The level of the critical difference.
+    """
+    table = np.asarray(scores, dtype=float)
+    if table.ndim != 2 or min(table.shape) < 2 or table.shape[1] != len(methods):
+        raise ValueError(
+            "Friedman's test needs a row of scores for each of at least 2 data sets and a column "
+            f"for each of at least 2 methods; got shape {table.shape} for {len(methods)} methods."
+        )
+    if not np.isfinite(table).all():
+        raise ValueError("Friedman's test needs a score for every method on every data set.")
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must lie between 0 and 1; got {alpha}.")
+    n, k = table.shape
+    ranks = stats.rankdata(-table.round(_DECIMALS), axis=1)
+    centred = ranks - (k + 1) / 2
+    # Dividing by the ranks' own spread, not by that of 1..k, is the correction for ties.
+    spread = (centred**2).sum()
+    statistic = (k - 1) * (centred.sum(axis=0) ** 2).sum() / spread if spread else 0.0
+    disagreement = n * (k - 1) - statistic
+    f_statistic = (n - 1) * statistic / disagreement if disagreement > 1e-9 else np.inf
+    q_alpha = stats.studentized_range.ppf(1 - alpha, k, np.inf) / np.sqrt(2)
+    means = ranks.mean(axis=0)
+    return FriedmanTest(
+        mean_ranks={methods[j]: float(means[j]) for j in np.argsort(means, kind="stable")},
+        statistic=float(statistic),
+        pvalue=float(stats.chi2.sf(statistic, k - 1)),
+        iman_davenport_pvalue=float(stats.f.sf(f_statistic, k - 1, (k - 1) * (n - 1))),
+        critical_difference=float(q_alpha * np.sqrt(k * (k + 1) / (6 * n))),
+        alpha=alpha,
+        n_datasets=n,
+    )
+
+
+@dataclass(frozen=True)
+class PairedTest:
+    """A two-sided test of two methods on the same cases. `difference` is first minus second."""
+
+    difference: float
+    wins: int
+    ties: int
+    losses: int
+    pvalue: float
+
+
+def paired_test(
+    first: ArrayLike,
+    second: ArrayLike,
+    test: Literal["wilcoxon", "t"] = "wilcoxon",
+    *,
+    test_to_train_ratio: float = 0.0,
+) -> PairedTest:
+    """Test whether two methods' scores on the same cases differ.
+
+    Parameters
+    ----------
+    first, second : array of shape (n_cases,)
+    test : {"wilcoxon", "t"}
+        Wilcoxon's signed-rank test suits one score per data set.
+    test_to_train_ratio : float
+        For the t test on splits of one data set: test bags over training bags. Such splits
+        overlap, and without Nadeau and Bengio's correction the test finds differences in noise.
+    """
+    if test not in ("wilcoxon", "t"):
+        raise ValueError(f"test must be 'wilcoxon' or 't'; got {test!r}.")
+    left, right = np.asarray(first, dtype=float), np.asarray(second, dtype=float)
+    if left.ndim != 1 or left.shape != right.shape or not np.isfinite([left, right]).all():
+        raise ValueError("A paired test needs two equally long lists of finite scores.")
+    gaps = (left - right).round(_DECIMALS)
+    n = len(gaps)
+    if n < 2 or not gaps.any():
+        pvalue = 1.0
+    elif test == "wilcoxon":
+        pvalue = stats.wilcoxon(gaps).pvalue
+    else:
+        error = np.sqrt(gaps.var(ddof=1) * (1 / n + test_to_train_ratio))
+        pvalue = 2 * stats.t.sf(abs(gaps.mean()) / error, n - 1) if error else 0.0
+    wins, losses = int((gaps > 0).sum()), int((gaps < 0).sum())
+    return PairedTest(float(gaps.mean()), wins, n - wins - losses, losses, float(pvalue))
+
+
+def holm_correction(pvalues: ArrayLike) -> np.ndarray:
+    """Adjust p-values so that the chance of any false finding among them stays at the level."""
+    raw = np.asarray(pvalues, dtype=float)
+    order = np.argsort(raw)
+    adjusted = np.empty_like(raw)
+    adjusted[order] = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1))
+    return np.minimum(adjusted, 1.0)

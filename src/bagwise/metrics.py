@@ -1,0 +1,157 @@
+"""Open-set measures, and scikit-learn scorers built on them.
+
+A true class that was not in training counts as "novel", and so does any prediction outside the
+training classes. The measures therefore need the training classes, but not the novel marker.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import rankdata
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.pipeline import Pipeline
+
+from bagwise.labels import is_missing
+
+__all__ = [
+    "false_novel_rate",
+    "novel_recall",
+    "novelty_auroc",
+    "open_set_accuracy",
+    "open_set_confusion",
+    "open_set_f1",
+    "open_set_scorer",
+]
+
+
+def open_set_confusion(y_true: ArrayLike, y_pred: ArrayLike, classes: ArrayLike) -> np.ndarray:
+    """Count bags by true class (rows) and prediction (columns).
+
+    Parameters
+    ----------
+    y_true, y_pred : array of shape (n_bags,)
+        Bags whose true label is missing are left out.
+    classes : array of shape (n_classes,)
+        The classes seen in training, such as ``model.classes_``.
+
+    Returns
+    -------
+    ndarray of shape (n_classes + 1, n_classes + 1)
+        In the order of `classes`, with "novel" last.
+    """
+    true, predicted = _labelled_only(y_true, y_pred)
+    size = np.size(classes) + 1
+    cells = _positions(true, classes) * size + _positions(predicted, classes)
+    return np.bincount(cells, minlength=size * size).reshape(size, size)
+
+
+def open_set_f1(y_true: ArrayLike, y_pred: ArrayLike, classes: ArrayLike) -> float:
+    """Macro-F1 over the known classes plus "novel", skipping any neither present nor predicted."""
+    counts = open_set_confusion(y_true, y_pred, classes)
+    mentions = counts.sum(axis=0) + counts.sum(axis=1)
+    return float(np.mean(2 * counts.diagonal()[mentions > 0] / mentions[mentions > 0]))
+
+
+def open_set_accuracy(y_true: ArrayLike, y_pred: ArrayLike, classes: ArrayLike) -> float:
+    """Share of bags given their own class or, if that class was not in training, "novel"."""
+    counts = open_set_confusion(y_true, y_pred, classes)
+    return _share(counts.trace(), counts.sum())
+
+
+def novel_recall(y_true: ArrayLike, y_pred: ArrayLike, classes: ArrayLike) -> float:
+    """Share of the bags of unseen classes that are called novel; NaN if there are none."""
+    counts = open_set_confusion(y_true, y_pred, classes)
+    return _share(counts[-1, -1], counts[-1].sum())
+
+
+def false_novel_rate(y_true: ArrayLike, y_pred: ArrayLike, classes: ArrayLike) -> float:
+    """Share of the bags of known classes that are called novel; NaN if there are none."""
+    counts = open_set_confusion(y_true, y_pred, classes)
+    return _share(counts[:-1, -1].sum(), counts[:-1].sum())
+
+
+def novelty_auroc(y_true: ArrayLike, novelty: ArrayLike, classes: ArrayLike) -> float:
+    """Chance that a bag of an unseen class scores as more novel than a bag of a known class.
+
+    Ties count half. NaN unless both kinds of bag are present.
+    """
+    true, scores = _labelled_only(y_true, novelty)
+    is_novel = _positions(true, classes) == np.size(classes)
+    n_novel = is_novel.sum()
+    pairs_won = rankdata(scores)[is_novel].sum() - n_novel * (n_novel + 1) / 2
+    return _share(pairs_won, n_novel * (len(true) - n_novel))
+
+
+_MEASURES = {
+    "f1": open_set_f1,
+    "accuracy": open_set_accuracy,
+    "novel_recall": novel_recall,
+    "neg_false_novel_rate": false_novel_rate,
+    "novelty_auroc": novelty_auroc,
+}
+
+
+def open_set_scorer(measure: str = "f1") -> Callable[[Any, Any, ArrayLike], float]:
+    """Make a ``scoring=`` argument for `cross_val_score` or `GridSearchCV`.
+
+    The scorer takes the known classes from each fitted model, which may end a `Pipeline`.
+
+    Parameters
+    ----------
+    measure : {"f1", "accuracy", "novel_recall", "neg_false_novel_rate", "novelty_auroc"}
+        Higher is better for all, as scikit-learn requires.
+    """
+    if measure not in _MEASURES:
+        raise ValueError(f"There is no measure {measure!r}. Choose from: {', '.join(_MEASURES)}.")
+    return partial(_score, measure)
+
+
+def final_estimator(model: Any) -> tuple[Any, Callable[[Any], Any]]:
+    """Look inside fitted pipelines and searches, which forward only scikit-learn's own methods.
+
+    Returns the estimator that predicts, and a function that turns bags into that estimator's input.
+    """
+    if isinstance(model, GridSearchCV | RandomizedSearchCV):
+        return final_estimator(model.best_estimator_)
+    if not isinstance(model, Pipeline):
+        return model, lambda bags: bags
+    final, prepare = final_estimator(model[-1])
+    return final, lambda bags: prepare(model[:-1].transform(bags) if len(model) > 1 else bags)
+
+
+def _score(measure: str, model: Any, bags: Any, y_true: ArrayLike) -> float:
+    final, prepare = final_estimator(model)
+    method = final.novelty_score if measure == "novelty_auroc" else final.predict
+    value = _MEASURES[measure](y_true, method(prepare(bags)), final.classes_)
+    return -value if measure.startswith("neg_") else value
+
+
+def _labelled_only(y_true: ArrayLike, values: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    # As objects, so that a list such as [1, 2, "novel"] is not turned into text.
+    true, other = np.asarray(y_true, dtype=object), np.asarray(values, dtype=object)
+    if true.ndim != 1 or true.shape != other.shape:
+        raise ValueError(
+            f"Expected one label and one result per bag; got shapes {true.shape} and {other.shape}."
+        )
+    labelled = ~is_missing(true)
+    if not labelled.any():
+        raise ValueError("There is nothing to score: no bag has a true label.")
+    return true[labelled], other[labelled]
+
+
+def _positions(labels: np.ndarray, classes: ArrayLike) -> np.ndarray:
+    """Return each label's position in `classes`, or their number for any other label."""
+    known = {label: position for position, label in enumerate(np.asarray(classes).tolist())}
+    if any(isinstance(c, str) for c in known) and not any(isinstance(v, str) for v in labels):
+        raise ValueError("The classes are text but the labels are numbers, so none could match.")
+    spelled = {str(label) for label in known}
+    if clash := {v for v in labels if v not in known and v in spelled}:
+        raise ValueError(f"The classes are numbers but the label {min(clash)!r} is text.")
+    return np.array([known.get(label, len(known)) for label in labels], dtype=np.intp)
+
+
+def _share(part: float, whole: float) -> float:
+    return float(part / whole) if whole else float("nan")
