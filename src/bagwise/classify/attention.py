@@ -1,0 +1,213 @@
+"""Gated attention MIL (Ilse, Tomczak and Welling 2018)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, softmax
+
+from bagwise.bags import Bags
+from bagwise.base import ClosedSetEstimator, Codes, Floats
+from bagwise.embedding.scaling import SCALING_RULE, Scaler
+from bagwise.messages import track
+from bagwise.parameters import COUNT, NON_NEGATIVE, NONE, POSITIVE, Rule
+from bagwise.registry import storable
+
+_VALIDATION_FOLDS = 5
+_CHUNK_ROWS = 2048
+
+
+@storable
+@dataclass(frozen=True)
+class AttentionNetwork:
+    """The weights of one trained network. Each matrix has its biases as a last row."""
+
+    embedding: NDArray[np.float32]  # (n_features + 1, embedding_size)
+    gates: NDArray[np.float32]  # V and U side by side: (embedding_size + 1, 2 * attention_size)
+    attention: NDArray[np.float32]  # w: (attention_size,)
+    head: NDArray[np.float32]  # (embedding_size + 1, n_classes)
+
+    def per_instance(self, instances: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return each instance's attention logit, then its class logits: (n, 1 + n_classes)."""
+        hidden = np.maximum(_affine(instances, self.embedding), 0)
+        content, gate = np.split(_affine(hidden, self.gates), 2, axis=1)
+        logits = (np.tanh(content) * expit(gate)) @ self.attention
+        return np.column_stack([logits, _affine(hidden, self.head)])
+
+
+class AttentionMIL(ClosedSetEstimator):
+    """Gated attention pooling (Ilse, Tomczak and Welling 2018), for any number of classes.
+
+    Each instance is embedded as ``h = relu(W x)`` and weighted by ``a = softmax(wᵀ[tanh(V h) ⊙
+    sigmoid(U h)])`` within its bag (the paper's equation 9). A linear head on ``Σ a h`` gives the
+    class logits, which are averaged over several networks. Fitting needs the ``torch`` extra;
+    predicting does not.
+
+    Parameters
+    ----------
+    embedding_size : int, default=128
+    attention_size : int, default=64
+    dropout : float, default=0.25
+        On the embedding.
+    learning_rate : float, default=0.001
+    weight_decay : float, default=0.001
+        Both for Adam.
+    batch_size : int, default=16
+        Bags in a step.
+    max_epochs : int, default=100
+    patience : int, default=10
+        Stop after this many epochs with no better validation loss, and keep the best weights.
+    n_networks : int, default=5
+        Each is stopped on another fifth of the training bags.
+    max_instances : int or None, default=2048
+        In training, a larger bag is represented by a fresh sample of this size at each step.
+    scaling : {"auto", "centred", "floored", "zscore"}, default="auto"
+    device : str, optional
+        The torch device to train on. The default is the GPU if there is one.
+    random_state : int or None, default=0
+
+    Attributes
+    ----------
+    networks_ : list of AttentionNetwork
+    validation_losses_ : list of ndarray
+        Each network's loss after every epoch.
+    scaler_ : Scaler
+    """
+
+    _constraints = {
+        "embedding_size": COUNT,
+        "attention_size": COUNT,
+        "dropout": Rule("from 0 to below 1", lambda p: NON_NEGATIVE.accepts(p) and p < 1),
+        "learning_rate": POSITIVE,
+        "weight_decay": NON_NEGATIVE,
+        "batch_size": COUNT,
+        "max_epochs": COUNT,
+        "patience": COUNT,
+        "n_networks": COUNT,
+        "max_instances": COUNT | NONE,
+        "scaling": SCALING_RULE,
+    }
+    tuning_grid = {"weight_decay": [1e-4, 1e-2], "scaling": ["centred", "floored"]}
+
+    def __init__(
+        self,
+        *,
+        embedding_size: int = 128,
+        attention_size: int = 64,
+        dropout: float = 0.25,
+        learning_rate: float = 1e-3,
+        weight_decay: float = 1e-3,
+        batch_size: int = 16,
+        max_epochs: int = 100,
+        patience: int = 10,
+        n_networks: int = 5,
+        max_instances: int | None = 2048,
+        scaling: str = "auto",
+        device: str | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.embedding_size = embedding_size
+        self.attention_size = attention_size
+        self.dropout = dropout
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.patience = patience
+        self.n_networks = n_networks
+        self.max_instances = max_instances
+        self.scaling = scaling
+        self.device = device
+        self.random_state = random_state
+
+    def predict_proba(self, bags: Any) -> Floats:
+        """Return the softmax of the mean logits, shape (n_bags, n_classes)."""
+        return softmax(self.class_scores(bags), axis=1)
+
+    def attention_weights(self, bags: Any) -> list[Floats]:
+        """Return one array per bag: the networks' mean attention, which sums to 1.
+
+        It shows where the networks look, for any class. `instance_scores` shows what they find.
+        """
+        return self._per_instance(self._attention_weights, bags)
+
+    def _fit(self, bags: Bags, codes: Codes) -> None:
+        from bagwise.solvers.gated_attention import Settings, train_network
+
+        settings = Settings.of(self)
+        scaler = Scaler.fit(bags, self.scaling)
+        if self.scaling != "zscore":  # from a mean squared norm of 1 to a mean variance of 1
+            scaler = Scaler(scaler.centre, scaler.scale / np.sqrt(bags.n_features))
+        rng = np.random.default_rng(self.random_state)
+
+        def read(positions: NDArray[np.int64]) -> tuple[NDArray[np.float32], list[int]]:
+            samples = [_at_most(bags[i], self.max_instances, rng) for i in positions]
+            return scaler.transform_instances(np.concatenate(samples)), list(map(len, samples))
+
+        self.scaler_, self.networks_, self.validation_losses_ = scaler, [], []
+        splits = _validation_splits(codes, bags.groups, rng)
+        for _ in track(range(self.n_networks), "Training networks"):
+            weights, losses = train_network(
+                read, codes, *next(splits), bags.n_features, settings, rng
+            )
+            self.networks_.append(AttentionNetwork(*weights))
+            self.validation_losses_.append(losses)
+
+    def _class_scores(self, bags: Bags) -> Floats:
+        return np.add.reduceat(self._evidence(bags), bags.offsets[:-1])
+
+    def _instance_scores(self, bags: Bags, codes: Codes) -> Floats:
+        return self._evidence(bags)[np.arange(bags.n_instances), codes[bags.bag_index]]
+
+    def _attention_weights(self, bags: Bags) -> Floats:
+        return np.mean([weights for weights, _ in self._forward(bags)], axis=0)
+
+    def _evidence(self, bags: Bags) -> Floats:
+        """Return each instance's share of its bag's centred logits: (n_instances, n_classes)."""
+        total: Any = sum(weights[:, None] * logits for weights, logits in self._forward(bags))
+        return (total - total.mean(axis=1, keepdims=True)) / len(self.networks_)
+
+    def _forward(self, bags: Bags) -> Iterator[tuple[Floats, Floats]]:
+        """Yield each network's attention weights and class logits, for every instance."""
+        instances, starts, owners = bags.instances, bags.offsets[:-1], bags.bag_index
+        chunks = []
+        for start in range(0, len(instances), _CHUNK_ROWS):
+            rows = instances[start : start + _CHUNK_ROWS]
+            scaled = self.scaler_.transform_instances(rows, np.float64)
+            chunks.append([network.per_instance(scaled) for network in self.networks_])
+        for outputs in map(np.concatenate, zip(*chunks, strict=True)):
+            weights = np.exp(outputs[:, 0] - np.maximum.reduceat(outputs[:, 0], starts)[owners])
+            yield weights / np.add.reduceat(weights, starts)[owners], outputs[:, 1:]
+
+
+def _affine(values: NDArray[Any], weights: NDArray[np.float32]) -> NDArray[np.float64]:
+    return values @ weights[:-1] + weights[-1]
+
+
+def _at_most(bag: NDArray[Any], limit: int | None, rng: np.random.Generator) -> NDArray[Any]:
+    if limit is None or len(bag) <= limit:
+        return bag
+    return bag[np.sort(rng.choice(len(bag), limit, replace=False))]
+
+
+def _validation_splits(
+    codes: Codes, groups: NDArray[Any] | None, rng: np.random.Generator
+) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int64]]]:
+    """Yield training and validation positions without end, with each group on one side.
+
+    No class leaves the training side. If that leaves nothing to validate on, the training loss
+    stands in.
+    """
+    units = np.arange(len(codes)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    class_of_unit = codes[np.unique(units, return_index=True)[1]]
+    while True:
+        dealt = np.lexsort((rng.random(len(class_of_unit)), class_of_unit))
+        folds = (np.argsort(dealt) % _VALIDATION_FOLDS)[units]
+        for fold in range(_VALIDATION_FOLDS):
+            held_out = folds == fold
+            needed = units[~np.isin(codes, codes[~held_out])]
+            held_out &= ~np.isin(units, needed)
+            training = np.flatnonzero(~held_out)
+            yield training, np.flatnonzero(held_out) if held_out.any() else training

@@ -1,0 +1,111 @@
+"""The options that say how photographs, documents and proteins become bags."""
+
+import copy
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+_FLAGS = {"n_components": "--components"}
+
+
+def _option(help_text: str, *names: str, **more: Any) -> Any:
+    panel = "Photographs, documents and proteins"
+    return typer.Option(*names, help=help_text, rich_help_panel=panel, show_default=False, **more)
+
+
+def build_encoder(
+    source: Path,
+    fitted: Any = None,
+    *,
+    encoder: Annotated[
+        str | None, _option("sbn, tfidf, triads, esm, or a pretrained model's hub name or folder.")
+    ] = None,
+    revision: Annotated[str | None, _option("Branch, tag or commit of the hub model.")] = None,
+    patches: Annotated[int | None, _option("Patches a photograph (default 6).", min=1)] = None,
+    whole_picture: Annotated[
+        bool, _option("Add the whole photograph as an instance.", "--whole-picture")
+    ] = False,
+    image_size: Annotated[
+        int | None, _option("Side in pixels at which the model sees a patch.", min=16)
+    ] = None,
+    masks: Annotated[
+        Path | None, _option("Folder of masks named like the photographs: one patch a region.")
+    ] = None,
+    domains: Annotated[Path | None, _option("Table of protein domains: id,start,end.")] = None,
+    window: Annotated[int | None, _option("Residues in a window (default 100).", min=3)] = None,
+    components: Annotated[
+        int | None, _option("Reduce to this many features, fitted on training bags.", min=1)
+    ] = None,
+    device: Annotated[str | None, _option("Torch device (default: a GPU if there is one).")] = None,
+    no_cache: Annotated[bool, _option("Keep no encoded features on disk.", "--no-cache")] = False,
+) -> Any:
+    """Return the encoder for `source`, or None if that is not raw data.
+
+    `fitted` is the encoder of a model, which the options may not contradict.
+    """
+    options = {
+        "revision": revision,
+        "patches": patches,
+        "whole_picture": whole_picture or None,
+        "image_size": image_size,
+        "masks": masks and str(masks),
+        "domains": domains and str(domains),
+        "window": window,
+        "n_components": components,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    if not _is_raw(source, wants_encoder=bool(encoder or fitted)):
+        if source.exists() and (encoder or given):
+            flag = "--encoder" if encoder else _flag(next(iter(given)))
+            raise ValueError(f"{flag} is for photographs, documents or proteins, not {source}.")
+        return None
+
+    from bagwise.encoders.sources import choose_encoder
+
+    chosen = choose_encoder(source, encoder) if fitted is None else copy.copy(fitted)
+    accepted = chosen.get_params()
+    if unknown := [name for name in given if name not in accepted]:
+        raise ValueError(f"{_flag(unknown[0])} does not apply to {chosen.describe()}.")
+    if fitted is not None:
+        given = _agree_with(fitted, source, encoder, given)
+    given |= {"device": device, "cache": not no_cache}
+    return chosen.set_params(**{name: value for name, value in given.items() if name in accepted})
+
+
+def _is_raw(source: Path, wants_encoder: bool) -> bool:
+    if source.suffix.lower() == ".txt" and not wants_encoder:
+        return False  # a table
+    from bagwise.encoders.sources import holds_raw_data
+
+    return holds_raw_data(source)
+
+
+def _agree_with(
+    fitted: Any, source: Path, encoder: str | None, given: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the options that a fitted encoder takes anew; refuse those that contradict it."""
+    from bagwise.encoders.sources import choose_encoder
+
+    before = fitted.get_params()
+    per_source = {name: given.pop(name, None) for name in ("masks", "domains") if before.get(name)}
+    if missing := [name for name, value in per_source.items() if value is None]:
+        raise ValueError(
+            f"The model was fitted with {_flag(missing[0])}, so these bags need it too."
+        )
+    if encoder and getattr(fitted, "folder_", None) and Path(encoder).is_dir():
+        return per_source | {"model": encoder}  # the folder has moved; loading checks its content
+    differing = [_flag(name) for name, value in given.items() if value != before[name]]
+    if encoder:
+        asked = choose_encoder(source, encoder)
+        if type(asked) is not type(fitted) or asked.get_params().get("model") != before.get(
+            "model"
+        ):
+            differing.append("--encoder")
+    if differing:
+        raise ValueError(f"The model was fitted on {fitted.describe()}. Leave out {differing[0]}.")
+    return per_source
+
+
+def _flag(parameter: str) -> str:
+    return _FLAGS.get(parameter, "--" + parameter.replace("_", "-"))

@@ -1,0 +1,291 @@
+"""What every encoder shares: inputs, parallel and cached extraction, and the fitted reduction."""
+
+import copy
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from bagwise.bags import Bags
+from bagwise.encoders.cache import Extract, FeatureCache, cache_folder
+from bagwise.encoders.files import Kind, find_files
+from bagwise.encoders.reduction import fit_projection
+from bagwise.messages import track, warn
+from bagwise.parameters import Rule, check_parameters
+from bagwise.registry import find_class
+
+_PROBLEMS_SHOWN = 10
+
+
+class Encoder(TransformerMixin, BaseEstimator):
+    """Turn raw inputs into `Bags`, one bag for each.
+
+    ``X`` is a folder or file, a list of inputs, or a mapping from bag ids to inputs. A subclass
+    writes ``_extract(items)``, which depends on no training data, and so can be cached and run
+    anywhere. With `n_components`, its features are then reduced by a PCA fitted in `fit`.
+
+    Attributes
+    ----------
+    n_features_out_ : int
+    mean_ : ndarray of shape (n_extracted,)
+    components_ : ndarray of shape (n_features_out_, n_extracted)
+        Both only with `n_components`.
+    """
+
+    kind: ClassVar[Kind]
+    _origin_names: ClassVar[tuple[str, ...]] = ("start", "end")
+    _constraints: ClassVar[dict[str, Rule]] = {}
+    _feature_settings: ClassVar[tuple[str, ...]]  # the attributes on which `_extract` depends
+    _inputs_per_task: ClassVar[int] = 8
+
+    n_components: int | None = None
+    cache: bool = False
+    _inputs: dict[str, Any] | None = None  # on the encoder of training bags, for `refit`
+
+    @property
+    def learns(self) -> bool:
+        """Whether the features depend on the training data."""
+        return self.n_components is not None
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit on the inputs `X`; `y` is not used."""
+        self.fit_transform(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Bags:
+        """Fit on the inputs `X` and return their bags; `y` is not used.
+
+        A fitted projection is applied to each training bag with that bag's own share taken out,
+        so that training bags look as new ones will. `transform` therefore gives them other values.
+        """
+        check_parameters(self, self._constraints)
+        inputs = self.collect(X)
+        items = self._checked_items(inputs)
+        fitted = clone(self)._pinned()
+        extracts = fitted._extract_all(items)
+        instances, offsets = _join(extracts)
+        features = fitted._learn(instances, offsets) if self.learns else instances
+        fitted.n_features_out_ = features.shape[1]
+        learned = {name: value for name, value in vars(fitted).items() if name.endswith("_")}
+        self.__dict__ = self.get_params() | learned
+        bags = self._as_bags(features, offsets, extracts, list(inputs))
+        if self.learns:
+            bags.encoder._inputs = inputs
+        return bags
+
+    def transform(self, X: Any) -> Bags:
+        """Return the bags of the inputs `X`. An encoder that learns nothing needs no `fit`."""
+        if not self.learns and not hasattr(self, "n_features_out_"):
+            return clone(self).fit_transform(X)
+        check_is_fitted(self, "n_features_out_")
+        check_parameters(self, self._constraints)
+        inputs = self.collect(X)
+        extracts = self._extract_all(self._checked_items(inputs))
+        instances, offsets = _join(extracts)
+        features = self._apply(instances) if self.learns else instances
+        return self._as_bags(features, offsets, extracts, list(inputs))
+
+    def unfitted(self) -> Self:
+        """Return a clone that keeps to the same revision of any pretrained model."""
+        return clone(self)
+
+    def collect(self, X: Any) -> dict[str, Any]:
+        """Map each bag's id to its input, encoding nothing."""
+        if isinstance(X, str | os.PathLike):
+            return self._collect_files(find_files(Path(X), self.kind))
+        if isinstance(X, Mapping):
+            inputs = {str(name): each for name, each in X.items()}
+        else:
+            given = list(X)
+            paths = [Path(each).as_posix() for each in given if self._is_path(each)]
+            named = len(set(paths)) == len(given)
+            inputs = dict(zip(paths if named else map(str, range(len(given))), given, strict=True))
+        if not inputs:
+            raise ValueError(f"There are no {self.kind} to encode.")
+        return inputs
+
+    def describe(self) -> str:
+        """Say in one line how instances are made."""
+        reduced = f", reduced by PCA to at most {self.n_components} features"
+        return self._summary() + (reduced if self.learns else "")
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.str_]:
+        """Return names that end in the column's number, and start with a digest of the encoder.
+
+        Models match columns by name, so they refuse the bags of any other encoder or fit.
+        """
+        check_is_fitted(self, "n_features_out_")
+        digest = hashlib.sha256(self._settings_digest().encode())
+        if self.learns:
+            digest.update(np.ascontiguousarray(self.components_, np.float32).data)
+        prefix = f"{type(self).__name__}-{digest.hexdigest()[:8]}"
+        return np.array([f"{prefix}_{column}" for column in range(self.n_features_out_)])
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """Return the fitted encoder as plain arrays, for `encoder_from_arrays`."""
+        state = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        arrays = {name: state.pop(name) for name in list(state) if np.ndim(state[name])}
+        text = json.dumps({"class": type(self).__name__, "state": state}, default=_plain)
+        return {"encoder": np.array(text)} | {f"encoder.{name}": a for name, a in arrays.items()}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.string = True
+        tags.requires_fit = self.learns
+        return tags
+
+    def _checked_items(self, inputs: dict[str, Any]) -> list[Any]:
+        """Look at every input before the slow work starts, and name all that are bad at once."""
+        prepare = self._preparer(list(inputs))
+        items, problems = [], []
+        for name, each in track(inputs.items(), f"Checking {self.kind}"):
+            try:
+                items.append(prepare(name, Path(each).absolute() if self._is_path(each) else each))
+            except ValueError as error:
+                problems.append(str(error) if self._is_path(each) else f"Bag {name!r}: {error}")
+        if len(problems) == 1:
+            raise ValueError(problems[0])
+        if problems:
+            heading = f"{len(problems)} of the {len(inputs)} {self.kind} cannot be used, such as:"
+            raise ValueError("\n  ".join([heading, *problems[:_PROBLEMS_SHOWN]]))
+        return items
+
+    def _extract_all(self, items: list[Any]) -> list[Extract]:
+        # Workers get paths and settings, never pixels or the fitted arrays.
+        worker = copy.copy(self)
+        worker.__dict__ = {
+            name: value
+            for name, value in vars(self).items()
+            if not (name.startswith("_") or isinstance(value, np.ndarray))
+        }
+        step = self._inputs_per_task
+        tasks = [items[start : start + step] for start in range(0, len(items), step)]
+        results: Iterator[list[Extract]] = map(worker._extract_cached, tasks)
+        if effective_n_jobs(None) > 1:
+            results = Parallel(return_as="generator")(map(delayed(worker._extract_cached), tasks))
+        done = track(results, f"Encoding {len(items):,} {self.kind}", len(tasks))
+        return [extract for result in done for extract in result]
+
+    def _extract_cached(self, items: list[Any]) -> list[Extract]:
+        if not self.cache:
+            return self._extract(items)
+        cache = FeatureCache(cache_folder() / f"{type(self).__name__}-{self._settings_digest()}")
+        digests = [hashlib.sha256(self._content(item)).hexdigest() for item in items]
+        found = {digest: extract for digest in digests if (extract := cache.get(digest))}
+        missing = {d: item for d, item in zip(digests, items, strict=True) if d not in found}
+        if missing:
+            for digest, extract in zip(missing, self._extract(list(missing.values())), strict=True):
+                cache.put(digest, extract)
+                found[digest] = extract
+        return [found[digest] for digest in digests]
+
+    def _settings_digest(self) -> str:
+        settings = [getattr(self, name) for name in self._feature_settings]
+        return hashlib.sha256(json.dumps(settings, default=_plain).encode()).hexdigest()[:16]
+
+    def _as_bags(
+        self, features: NDArray[Any], offsets: NDArray[Any], extracts: list[Extract], ids: list[str]
+    ) -> Bags:
+        # A copy, so that fitting this encoder again does not change a model fitted on these bags.
+        encoder = type(self).__new__(type(self))
+        for name, value in vars(self).items():
+            if not name.startswith("_"):
+                setattr(encoder, name, _plain(value) if isinstance(value, os.PathLike) else value)
+        places = np.concatenate([extract.places for extract in extracts])
+        return Bags.from_matrix(
+            features.astype(np.float32, copy=False),
+            offsets,
+            ids=ids,
+            feature_names=self.get_feature_names_out(),
+            origins=dict(zip(self._origin_names, places.T, strict=True)),
+            encoder=encoder,
+        )
+
+    def _learn(self, instances: NDArray[Any], offsets: NDArray[np.int64]) -> NDArray[Any]:
+        self.mean_ = instances.mean(axis=0, dtype=np.float64).astype(np.float32)
+        centred = instances - self.mean_
+        self.components_, features = fit_projection(centred, offsets, self.n_components or 0)
+        return features
+
+    def _apply(self, instances: NDArray[Any]) -> NDArray[Any]:
+        return (instances - self.mean_) @ self.components_.T
+
+    def _pinned(self) -> Self:
+        """Record what, besides the parameters, fixes the features."""
+        return self
+
+    def _is_path(self, given: Any) -> bool:
+        return isinstance(given, os.PathLike)
+
+    def _collect_files(self, files: dict[str, Path]) -> dict[str, Any]:
+        return {name: path.absolute() for name, path in files.items()}
+
+    def _preparer(self, ids: Sequence[str]) -> Callable[[str, Any], Any]:
+        """Return a function that checks one bag's input and makes it an item for `_extract`."""
+        raise NotImplementedError
+
+    def _extract(self, items: list[Any]) -> list[Extract]:
+        raise NotImplementedError
+
+    def _content(self, item: Any) -> bytes:
+        """Return all that the item's features depend on, to key the cache."""
+        raise NotImplementedError
+
+    def _summary(self) -> str:
+        raise NotImplementedError
+
+
+def encoder_from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Encoder:
+    """Rebuild what `Encoder.to_arrays` returned."""
+    try:
+        stored = json.loads(arrays["encoder"].item())
+        cls = find_class(stored["class"])
+        if not issubclass(cls, Encoder):
+            raise TypeError(f"{cls.__name__} is no encoder")
+        state = stored["state"] | {name.partition(".")[2]: a for name, a in arrays.items()}
+        encoder = cls(**{name: state[name] for name in cls().get_params()})
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"The file's encoder is damaged or unknown ({error}).") from error
+    vars(encoder).update({name: value for name, value in state.items() if name.endswith("_")})
+    return encoder
+
+
+def refit(train: Bags, test: Bags) -> tuple[Bags, Bags]:
+    """Encode both sides of a split anew, with TF-IDF or PCA fitted on `train` alone.
+
+    Both must come from one call of ``fit_transform`` or `read_bags`. If their encoder learns
+    nothing, they are returned as they are.
+    """
+    encoder = train.encoder
+    if encoder is None or not encoder.learns:
+        return train, test
+    inputs = encoder._inputs or {}
+    if not all(name in inputs for name in (*train.ids, *test.ids)):
+        warn(
+            f"These features ({encoder.describe()}) were fitted before the split. If the test "
+            "bags took part, the figures are optimistic: evaluate the raw files instead."
+        )
+        return train, test
+    fresh = encoder.unfitted()
+    new_train = fresh.fit_transform({name: inputs[name] for name in train.ids})
+    new_test = fresh.transform({name: inputs[name] for name in test.ids})
+    return new_train.replace(groups=train.groups), new_test.replace(groups=test.groups)
+
+
+def _join(extracts: list[Extract]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    offsets = np.cumsum([0, *(len(extract.places) for extract in extracts)])
+    return np.concatenate([extract.instances for extract in extracts]), offsets
+
+
+def _plain(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value.item()

@@ -1,0 +1,104 @@
+"""Read a folder of photographs or documents, or a FASTA file, as labelled bags."""
+
+import copy
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bagwise.encoders.base import Encoder
+from bagwise.encoders.files import SUFFIXES, Kind, commonest_kind, list_files, of_kind
+from bagwise.encoders.image_encoders import ImageEncoder, SBNEncoder
+from bagwise.encoders.protein_encoders import ESMEncoder, TriadEncoder
+from bagwise.encoders.proteins import read_fasta
+from bagwise.encoders.text_encoders import TextEncoder, TfidfEncoder
+from bagwise.io.contents import Contents
+
+NAMED: dict[str, type[Encoder]] = {
+    "sbn": SBNEncoder,
+    "tfidf": TfidfEncoder,
+    "triads": TriadEncoder,
+    "esm": ESMEncoder,
+}
+PRETRAINED: dict[Kind, type[Encoder]] = {
+    "photographs": ImageEncoder,
+    "documents": TextEncoder,
+    "proteins": ESMEncoder,
+}
+
+
+def holds_raw_data(path: str | os.PathLike[str]) -> bool:
+    """Tell whether a file or folder holds photographs, documents or FASTA."""
+    return Path(path).exists() and commonest_kind(list_files(Path(path))) is not None
+
+
+def choose_encoder(source: Path, name: str | None = None) -> Encoder:
+    """Return the encoder called `name`, or else the one that suits the files in `source`.
+
+    A name that is not in `NAMED` is the pretrained model for that encoder to run.
+    """
+    if name is not None and (named := NAMED.get(name.lower().replace("-", ""))):
+        return named()
+    kind = commonest_kind(list_files(source))
+    if kind is None:
+        suffixes = ", ".join(suffix for each in SUFFIXES.values() for suffix in each)
+        raise ValueError(f"{source} holds no photographs, documents or proteins ({suffixes}).")
+    if name is None:
+        return PRETRAINED[kind]()
+    if "/" not in name and not Path(name).is_dir():
+        raise ValueError(
+            f"There is no encoder {name!r}. Choose {', '.join(NAMED)}, a model's folder, or its "
+            "name on the Hugging Face hub, such as microsoft/resnet-50."
+        )
+    return PRETRAINED[kind]().set_params(model=name)
+
+
+def read_raw_data(
+    path: str | os.PathLike[str],
+    encoder: Encoder | str | os.PathLike[str] | None = None,
+    encoding: str | None = None,
+) -> Contents:
+    """Encode what `path` holds. The folders directly inside it, if any, name the classes.
+
+    A fitted `encoder` is only applied. An unfitted one, or one given by name, is copied and fitted.
+    """
+    source = Path(path)
+    if not isinstance(encoder, Encoder):
+        encoder = choose_encoder(source, encoder and os.fspath(encoder))
+    own = copy.copy(encoder)
+    if encoding not in (None, "utf-8") and own.kind == "documents":
+        own.set_params(encoding=encoding)
+    is_fitted = hasattr(own, "n_features_out_")
+    bags = own.transform(source) if is_fitted else own.fit_transform(source)
+
+    files = list_files(source)
+    used = of_kind(files, own.kind) if source.is_dir() else files
+    labels = _folder_labels(used, own.kind)
+    notes = [f"Instances are {own.describe()}."]
+    if own.learns:
+        notes.append(f"The reduction was fitted {'earlier' if is_fitted else 'on these bags'}.")
+    if labels.any():
+        notes.append("Each bag's label is the name of the top folder that holds its file.")
+    return Contents(
+        bags,
+        labels.astype(str) if labels.any() else None,
+        own.kind,
+        notes=tuple(notes),
+        warnings=_ignored([name for name in files if name not in used], own.kind),
+    )
+
+
+def _folder_labels(files: dict[str, Path], kind: Kind) -> np.typing.NDArray[Any]:
+    folders = [name.partition("/")[0] if "/" in name else "" for name in files]
+    bags_each = [len(read_fasta(path)) if kind == "proteins" else 1 for path in files.values()]
+    return np.repeat(np.array(folders, object), bags_each)
+
+
+def _ignored(names: list[str], kind: Kind) -> tuple[str, ...]:
+    """Name the files that were passed over, but for tables, which usually hold the labels."""
+    others = [name for name in names if not name.lower().endswith((".csv", ".tsv", ".xlsx"))]
+    if not others:
+        return ()
+    shown = ", ".join(others[:5]) + (f" and {len(others) - 5} more" if len(others) > 5 else "")
+    return (f"Ignored, as not {kind} ({', '.join(SUFFIXES[kind])}): {shown}.",)
