@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC, LinearSVC
@@ -21,9 +22,10 @@ def as_columns(scores):
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_gaussian_svm_matches_scikit_learn(n_classes, balanced):
     X, codes = blobs(n_classes)
-    reference = SVC(C=3, gamma=0.2, class_weight="balanced" if balanced else None, tol=1e-6)
+    gamma = 1.5 / cdist(X, X, "sqeuclidean").mean()
+    reference = SVC(C=3, gamma=gamma, class_weight="balanced" if balanced else None, tol=1e-6)
     expected = OneVsRestClassifier(reference).fit(X, codes).decision_function(X + 0.1)
-    model = GaussianSVM.fit(X, codes, C=3, gamma=0.2, balanced=balanced)
+    model = GaussianSVM.fit(X, codes, C=3, relative_gamma=1.5, balanced=balanced)
     assert_allclose(model.scores(X + 0.1), as_columns(expected), atol=5e-3)
     assert len(model.support_vectors) < len(X)
 

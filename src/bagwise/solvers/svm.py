@@ -108,13 +108,12 @@ class GaussianSVM:
         codes: NDArray[np.integer],
         *,
         C: float,
-        gamma: float | None = None,
+        relative_gamma: float = 2.0,
         balanced: bool = False,
     ) -> Self:
-        """Train on X of shape (n, d). By default `gamma` is one over the total variance of X."""
+        """Train on X of shape (n, d); `gamma` is `relative_gamma` / its mean squared distance."""
         exact = np.asarray(X, np.float64)
-        if gamma is None:
-            gamma = 1.0 / (float(exact.var(axis=0).sum()) or 1.0)
+        gamma = relative_gamma / (2 * float(exact.var(axis=0).sum()) or 1.0)
         machines = KernelSVM.fit(rbf_kernel(exact, gamma=gamma), codes, C=C, balanced=balanced)
         return cls(X[machines.support], gamma, machines)
 

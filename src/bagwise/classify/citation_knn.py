@@ -1,0 +1,91 @@
+"""Citation-kNN."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bagwise.bags import Bags
+from bagwise.base import ClosedSetEstimator, Codes, Floats
+from bagwise.classify.per_class import scores_for_codes
+from bagwise.classify.quadratic import UNIT_SCALING, check_size
+from bagwise.embedding.scaling import Scaler
+from bagwise.pairwise import bag_distances, nearest_neighbors
+from bagwise.parameters import COUNT, NONE, whole_number
+
+# Distances this close, relative to their size, count as equal: they are worked out in float32.
+_ROUNDING = 1e-4
+
+
+class CitationKNN(ClosedSetEstimator):
+    """A vote among a bag's nearest training bags and those that cite it (Wang, Zucker 2000).
+
+    The distance between bags is that of their closest two instances. A training bag cites a new
+    bag if it would count it among its own nearest. A class's score is its share of the votes, and
+    the class of the nearest bag gets an extra half vote to settle ties. An instance's score is
+    how much nearer it is to the class's training instances than to any other class's.
+
+    Parameters
+    ----------
+    n_references : int
+        R, the nearest training bags that vote.
+    n_citers : int, optional
+        C, how many nearest bags each training bag cites. The default is ``n_references + 2``.
+    scaling : {"auto", "centred", "floored"}
+        The rule of `bagwise.embedding.scaling.Scaler`.
+    """
+
+    _constraints = {
+        "n_references": COUNT,
+        "n_citers": whole_number(0) | NONE,
+        "scaling": UNIT_SCALING,
+    }
+    tuning_grid = {"n_references": [1, 2, 3, 5, 7]}
+
+    def __init__(
+        self, *, n_references: int = 2, n_citers: int | None = None, scaling: str = "auto"
+    ) -> None:
+        self.n_references = n_references
+        self.n_citers = n_citers
+        self.scaling = scaling
+
+    def _fit(self, bags: Bags, codes: Codes) -> None:
+        check_size(self, bags, 16 * len(bags) ** 2)
+        self.scaler_ = Scaler.fit(bags, self.scaling)
+        instances = self.scaler_.transform_instances(bags.instances)
+        self.bags_, self.codes_ = Bags.from_matrix(instances, bags.offsets), codes
+        self.n_references_ = min(self.n_references, len(bags))
+        n_citers = self.n_references + 2 if self.n_citers is None else self.n_citers
+        distances = bag_distances(self.bags_)
+        np.fill_diagonal(distances, 0)  # each bag is its own neighbour number 0
+        self.citing_radii_ = _kth_smallest(distances, min(n_citers, len(bags) - 1))
+
+    def _class_scores(self, bags: Bags) -> Floats:
+        distances = bag_distances(self.scaler_.transform(bags), self.bags_)
+        votes = (
+            _nearest_votes(distances, self.n_references_)
+            + (distances < self.citing_radii_ * (1 - _ROUNDING))
+            + _nearest_votes(distances, 1) / 2
+        )
+        by_class = votes @ np.eye(len(self.classes_))[self.codes_]
+        return by_class / by_class.sum(axis=1, keepdims=True)
+
+    def _instance_scores(self, bags: Bags, codes: Codes) -> Floats:
+        X = self.scaler_.transform_instances(bags.instances)
+        by_class = (self.bags_[self.codes_ == code] for code in range(len(self.classes_)))
+        distances = np.sqrt(np.hstack([nearest_neighbors(X, c.instances, 1)[0] for c in by_class]))
+        own = scores_for_codes(distances, bags, codes)
+        distances[np.arange(len(X)), codes.repeat(bags.sizes)] = np.inf
+        return distances.min(axis=1) - own
+
+
+def _nearest_votes(distances: Floats, k: int) -> Floats:
+    """Give a vote to each of the k nearest bags; those tied for the last places share them."""
+    last = _kth_smallest(distances, k - 1)[:, None]
+    tied = np.abs(distances - last) <= _ROUNDING * last
+    certain = (distances < last) & ~tied
+    return certain + tied * ((k - certain.sum(axis=1)) / tied.sum(axis=1))[:, None]
+
+
+def _kth_smallest(distances: Floats, k: int) -> NDArray[Any]:
+    return np.partition(distances, k, axis=1)[:, k].copy()

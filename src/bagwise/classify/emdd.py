@@ -1,0 +1,123 @@
+"""EM-DD: diverse density by expectation-maximisation."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.linear_model import LogisticRegression
+
+from bagwise.bags import Bags
+from bagwise.base import Codes, Floats
+from bagwise.classify.per_class import total_history
+from bagwise.classify.quadratic import UNIT_SCALING
+from bagwise.classify.witness import WitnessClassifier
+from bagwise.embedding.scaling import Scaler
+from bagwise.limits import check_memory
+from bagwise.parameters import COUNT, POSITIVE
+from bagwise.solvers.diverse_density import find_concept, scaled_distances
+
+
+class EMDD(WitnessClassifier):
+    """A point that is near every positive bag and far from the rest (Zhang, Goldman 2001).
+
+    An instance is positive with probability ``exp(-D(x))``, ``D(x) = Σ_f s_f² (x_f - h_f)²``, and
+    a bag is as positive as its nearest instance. A logistic regression on the training bags turns
+    D into the log-odds that `instance_scores` gives.
+
+    Parameters
+    ----------
+    n_restarts : int
+        Each starts at a random instance of a positive bag; the lowest training loss wins.
+    initial_scale : float
+        Every s_f at the start, on instances scaled to mean squared norm 1.
+    max_iter : int
+        Most EM rounds.
+    n_steps : int
+        L-BFGS steps in a round. More fit the training bags more closely.
+    positive_label : label, optional
+        Of two classes, the one with a target point, as in the paper. By default each class has one.
+    scaling : {"auto", "centred", "floored"}
+        The rule of `bagwise.embedding.scaling.Scaler`.
+    random_state : int or None
+
+    Attributes
+    ----------
+    targets_, scales_ : ndarray of shape (n_concepts, n_features)
+        h and s, in the space of ``scaler_``.
+    objective_history_ : ndarray
+        The winning restarts' negative log-likelihood by round, summed over the classes.
+    """
+
+    _constraints = {
+        "n_restarts": COUNT,
+        "initial_scale": POSITIVE,
+        "max_iter": COUNT,
+        "n_steps": COUNT,
+        "scaling": UNIT_SCALING,
+    }
+    tuning_grid = {"n_steps": [2, 5, 15]}
+
+    def __init__(
+        self,
+        *,
+        n_restarts: int = 10,
+        initial_scale: float = 1.0,
+        max_iter: int = 10,
+        n_steps: int = 5,
+        positive_label: Any = None,
+        scaling: str = "auto",
+        random_state: int | None = 0,
+    ) -> None:
+        self.n_restarts = n_restarts
+        self.initial_scale = initial_scale
+        self.max_iter = max_iter
+        self.n_steps = n_steps
+        self.positive_label = positive_label
+        self.scaling = scaling
+        self.random_state = random_state
+
+    def _fit(self, bags: Bags, codes: Codes) -> None:
+        check_memory(
+            32 * bags.n_instances * bags.n_features,
+            f"EMDD on {bags.n_instances:,} instances",
+            "BagClassifier (--method bag-classifier) reads a few bags at a time.",
+        )
+        self.scaler_ = Scaler.fit(bags, self.scaling)
+        X = self.scaler_.transform_instances(bags.instances, np.float64)
+        concepts, lines = [], []
+        for side in self._sides(codes):
+            # Seeded afresh, so that a class's result does not depend on its place in the order.
+            rng = np.random.default_rng(self.random_state)
+            starts = rng.permutation(np.flatnonzero(side.repeat(bags.sizes)))[: self.n_restarts]
+            concept = find_concept(
+                X,
+                bags.sizes,
+                side,
+                X[starts],
+                initial_scale=self.initial_scale,
+                max_iter=self.max_iter,
+                n_steps=self.n_steps,
+            )
+            distances = scaled_distances(X, concept.target, concept.scales)
+            lines.append(_log_odds_line(np.minimum.reduceat(distances, bags.offsets[:-1]), side))
+            concepts.append(concept)
+        self.targets_ = np.array([concept.target for concept in concepts])
+        self.scales_ = np.array([concept.scales for concept in concepts])
+        self.slopes_, self.intercepts_ = np.array(lines).T
+        self.objective_history_ = total_history([each.objective_history for each in concepts])
+
+    def _evidence(self, bags: Bags) -> Floats:
+        X = self.scaler_.transform_instances(bags.instances, np.float64)
+        distances = [
+            scaled_distances(X, target, scales)
+            for target, scales in zip(self.targets_, self.scales_, strict=True)
+        ]
+        return self.intercepts_ - self.slopes_ * np.column_stack(distances)
+
+
+def _log_odds_line(distances: Floats, is_positive: NDArray[np.bool_]) -> tuple[float, float]:
+    """Fit ``log-odds = intercept - slope * distance``; nearer always stays more positive."""
+    line = LogisticRegression().fit(distances[:, None], is_positive)
+    slope = max(-line.coef_[0, 0], 1e-3)
+    at_mean = line.decision_function([[distances.mean()]])[0]
+    return slope, at_mean + slope * distances.mean()

@@ -1,0 +1,61 @@
+"""miFV: bags as Fisher vectors."""
+
+import warnings
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
+
+from bagwise.base import Floats
+from bagwise.classify.codebook import CodebookClassifier
+
+_VARIANCE_FLOOR = 1e-4  # as a share of the features' mean variance
+
+
+class MiFV(CodebookClassifier):
+    """A linear SVM on each bag's Fisher vector under a Gaussian mixture (Wei, Wu, Zhou 2017).
+
+    With responsibilities r_jk and ``u_jk = (x_j - μ_k) / σ_k``, the vector holds
+    ``Σ_j r_jk u_jk / √π_k`` and ``Σ_j r_jk (u_jk² - 1) / √(2π_k)`` for each component k. An
+    instance's score is how far its bag's score falls without it.
+
+    Parameters
+    ----------
+    n_components : int
+        K, the size of the codebook.
+    variance : float, optional
+        First keep the principal components that hold this share of the variance.
+    C : float
+        Of the linear SVM, which sees each coordinate scaled to [0, 1] over the training bags.
+    scaling : {"auto", "centred", "floored", "zscore"}
+        The rule of `bagwise.embedding.scaling.Scaler`.
+    random_state : int or None
+
+    Attributes
+    ----------
+    proportions_ : ndarray of shape (n_components,)
+    means_, deviations_ : ndarray of shape (n_components, n_kept_features)
+    """
+
+    def _fit_codebook(self, sample: Floats, rng: np.random.Generator) -> None:
+        mixture = GaussianMixture(
+            min(self.n_components, len(sample)),
+            covariance_type="diag",
+            reg_covar=_VARIANCE_FLOOR * (sample.var(axis=0).mean() or 1.0),
+            random_state=rng.integers(2**31),
+        )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # a rough codebook serves as well
+            mixture.fit(sample)
+        self.proportions_, self.means_ = mixture.weights_, mixture.means_
+        self.deviations_ = np.sqrt(mixture.covariances_)
+
+    def _encode(self, X: Floats) -> Floats:
+        offsets = (X[:, None] - self.means_) / self.deviations_
+        squares = offsets**2
+        log_heights = np.log(self.proportions_) - np.log(self.deviations_).sum(axis=1)
+        responsibilities = softmax(log_heights - squares.sum(axis=2) / 2, axis=1)
+        gradients = np.concatenate([offsets, (squares - 1) / np.sqrt(2)], axis=2)
+        gradients *= (responsibilities / np.sqrt(self.proportions_))[:, :, None]
+        return gradients.reshape(len(X), -1)

@@ -1,0 +1,148 @@
+"""MILDM: multi-instance learning with discriminative bag mapping."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from bagwise.bags import Bags
+from bagwise.base import ClosedSetEstimator, Codes, Floats
+from bagwise.classify.per_class import positive_code
+from bagwise.classify.quadratic import MEAN_SQUARED_DISTANCE, UNIT_SCALING, check_size
+from bagwise.embedding.concepts import concept_similarities, similarities_by_bag
+from bagwise.embedding.pooling import removal_effects
+from bagwise.embedding.scaling import Scaler
+from bagwise.pairwise import nearest_neighbors
+from bagwise.parameters import COUNT, NONE, POSITIVE, one_of
+from bagwise.registry import storable
+from bagwise.solvers.segments import argmax_per_bag
+from bagwise.solvers.svm import GaussianSVM
+
+_CHUNK_VALUES = 2**22
+
+
+class MILDM(ClosedSetEstimator):
+    """Map bags onto the instances that best tell the classes apart (Wu et al. 2018).
+
+    Feature k of a bag is ``max_j exp(-γ‖x_j - z_k‖²)``. A training instance z is worth the mean
+    squared gap in that feature between bags of different classes, less that between bags of one
+    class. An instance's score is how far its bag's score falls without it.
+
+    Parameters
+    ----------
+    variant : {"aMILGDM", "pMILGDM", "aMILLDM", "pMILLDM"}
+        Concepts come from all bags (a) or the positive ones (p), and are the best overall (G) or
+        the best of each bag (L).
+    n_concepts : int, optional
+        How many the G variants keep. The default is the number of bags they come from.
+    gamma : float
+        γ, in units of 1 / the mean squared distance between training instances.
+    classifier : {"svm", "nearest"}
+        An RBF SVM on the mapped bags, or the paper's nearest neighbour.
+    C : float
+        The SVM's price of one bag's slack.
+    positive_label : label, optional
+        The positive class of the p variants; by default the second of two classes. Of more than
+        two classes, each counts as positive.
+    scaling : {"auto", "centred", "floored"}
+        The rule of `bagwise.embedding.scaling.Scaler`.
+
+    Attributes
+    ----------
+    concepts_ : ndarray of shape (n_concepts, n_features)
+        The instances that were kept, in the space of ``scaler_``.
+    """
+
+    _constraints = {
+        "variant": one_of("aMILGDM", "pMILGDM", "aMILLDM", "pMILLDM"),
+        "n_concepts": COUNT | NONE,
+        "gamma": POSITIVE,
+        "classifier": one_of("svm", "nearest"),
+        "C": POSITIVE,
+        "scaling": UNIT_SCALING,
+    }
+    tuning_grid = {"gamma": [0.5, 1.0, 4.0], "C": [1.0, 10.0]}
+
+    def __init__(
+        self,
+        *,
+        variant: str = "aMILGDM",
+        n_concepts: int | None = None,
+        gamma: float = 1.0,
+        classifier: str = "svm",
+        C: float = 10.0,
+        positive_label: Any = None,
+        scaling: str = "auto",
+    ) -> None:
+        self.variant = variant
+        self.n_concepts = n_concepts
+        self.gamma = gamma
+        self.classifier = classifier
+        self.C = C
+        self.positive_label = positive_label
+        self.scaling = scaling
+
+    def _fit(self, bags: Bags, codes: Codes) -> None:
+        check_size(self, bags, 16 * len(bags) * (len(bags) + (self.n_concepts or len(bags))))
+        self.scaler_ = Scaler.fit(bags, self.scaling)
+        self.gamma_ = self.gamma / MEAN_SQUARED_DISTANCE
+        scaled = self.scaler_.transform(bags)
+        self.concepts_ = self._choose_concepts(scaled, codes)
+        mapped = concept_similarities(scaled, self.concepts_, self.gamma_)
+        self.classifier_: GaussianSVM | NearestNeighbour
+        if self.classifier == "svm":
+            self.classifier_ = GaussianSVM.fit(mapped, codes, C=self.C)
+        else:
+            self.classifier_ = NearestNeighbour([mapped[codes == c] for c in np.unique(codes)])
+
+    def _choose_concepts(self, scaled: Bags, codes: Codes) -> Floats:
+        sources = scaled
+        if self.variant.startswith("p") and len(self.classes_) == 2:
+            sources = scaled[codes == positive_code(self.classes_, self.positive_label)]
+        candidates = sources.instances
+        worth = np.concatenate(
+            [
+                discriminability(concept_similarities(scaled, candidates[rows], self.gamma_), codes)
+                for rows in gen_batches(len(candidates), max(1, _CHUNK_VALUES // len(scaled)))
+            ]
+        )
+        if self.variant.endswith("LDM"):
+            return candidates[argmax_per_bag(worth, sources.sizes)]
+        return candidates[np.argsort(-worth, kind="stable")[: self.n_concepts or len(sources)]]
+
+    def _class_scores(self, bags: Bags) -> Floats:
+        mapped = concept_similarities(self.scaler_.transform(bags), self.concepts_, self.gamma_)
+        return self.classifier_.scores(mapped)
+
+    def _instance_scores(self, bags: Bags, codes: Codes) -> Floats:
+        tables = similarities_by_bag(self.scaler_.transform(bags), self.concepts_, self.gamma_)
+        return removal_effects(tables, codes, self.classifier_.scores, ["max"])
+
+
+@storable
+@dataclass(frozen=True)
+class NearestNeighbour:
+    """The one-nearest-neighbour rule, given each class's training vectors."""
+
+    members: list[Floats]
+
+    def scores(self, X: Floats) -> Floats:
+        """Return how much nearer each class is than the mean over classes, shape (n, n_classes)."""
+        distances = np.sqrt(np.hstack([nearest_neighbors(X, Z, 1)[0] for Z in self.members]))
+        return distances.mean(axis=1, keepdims=True) - distances
+
+
+def discriminability(features: Floats, codes: Codes) -> Floats:
+    """Return the paper's ``φᵀLφ`` for each column φ of `features`, without forming L.
+
+    Over any set of n values, the squared gaps of all ordered pairs sum to 2n² times the variance.
+    """
+    counts = np.bincount(codes)
+    variances = [
+        features[codes == code].var(axis=0, dtype=np.float64) for code in range(len(counts))
+    ]
+    within = counts**2 @ np.array(variances)
+    overall = len(codes) ** 2 * features.var(axis=0, dtype=np.float64)
+    same_pairs = counts @ counts
+    return (overall - within) / (len(codes) ** 2 - same_pairs) - within / same_pairs

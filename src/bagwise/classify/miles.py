@@ -1,0 +1,85 @@
+"""MILES: multiple-instance learning via embedded instance selection."""
+
+import numpy as np
+
+from bagwise.bags import Bags
+from bagwise.base import ClosedSetEstimator, Codes, Floats
+from bagwise.classify.per_class import total_history
+from bagwise.classify.quadratic import MEAN_SQUARED_DISTANCE, UNIT_SCALING, check_size
+from bagwise.embedding.concepts import concept_similarities, similarities_by_bag
+from bagwise.embedding.scaling import Scaler
+from bagwise.messages import track, warn
+from bagwise.parameters import POSITIVE
+from bagwise.solvers.one_norm_svm import solve_one_norm_svm
+from bagwise.solvers.svm import one_vs_rest, per_class
+
+_TIE = 1e-5  # similarities are worked out in float32
+
+
+class MILES(ClosedSetEstimator):
+    """A sparse linear SVM on each bag's similarity to every instance (Chen, Bi, Wang 2006).
+
+    Feature k of a bag is ``max_j exp(-γ‖x_j - z_k‖²)`` for the training instance z_k. The 1-norm
+    SVM keeps a few of these concepts. Each credits its term to the bag's nearest instance, so
+    `instance_scores` add up to the bag's score less the intercept.
+
+    Parameters
+    ----------
+    penalty : float
+        λ, the weight of ``‖w‖₁``. A bag's slack is weighted by the share of the other side.
+    gamma : float
+        γ = 1/σ², in units of 1 / the mean squared distance between training instances.
+    scaling : {"auto", "centred", "floored"}
+        The rule of `bagwise.embedding.scaling.Scaler`.
+
+    Attributes
+    ----------
+    concepts_ : ndarray of shape (n_concepts, n_features)
+        The instances that were kept, in the space of ``scaler_``.
+    weights_ : ndarray of shape (n_concepts, n_machines)
+    objective_history_ : ndarray
+        The linear programme's optimum as concepts are added, summed over the machines.
+    """
+
+    _constraints = {"penalty": POSITIVE, "gamma": POSITIVE, "scaling": UNIT_SCALING}
+    tuning_grid = {"penalty": [0.03, 0.1, 0.45], "gamma": [1.0, 2.0, 4.0]}
+
+    def __init__(self, *, penalty: float = 0.1, gamma: float = 2.0, scaling: str = "auto") -> None:
+        self.penalty = penalty
+        self.gamma = gamma
+        self.scaling = scaling
+
+    def _fit(self, bags: Bags, codes: Codes) -> None:
+        check_size(self, bags, 4 * len(bags) * bags.n_instances + 200 * len(bags) ** 2)
+        self.scaler_ = Scaler.fit(bags, self.scaling)
+        self.gamma_ = self.gamma / MEAN_SQUARED_DISTANCE
+        scaled = self.scaler_.transform(bags)
+        embedded = concept_similarities(scaled, scaled.instances, self.gamma_)
+        machines = [
+            solve_one_norm_svm(embedded, side, np.abs(side - side.mean()), self.penalty)
+            for side in track(one_vs_rest(codes), "Fitting each class")
+        ]
+        weights = np.column_stack([machine.weights for machine in machines])
+        kept = np.abs(weights).max(axis=1) > 1e-9
+        if not kept.any():
+            warn(
+                f"MILES kept no instance with penalty={self.penalty}, so every bag gets the same "
+                "class. Lower the penalty."
+            )
+            kept[0] = True
+        self.concepts_, self.weights_ = scaled.instances[kept], weights[kept]
+        self.intercepts_ = np.array([machine.intercept for machine in machines])
+        self.objective_history_ = total_history([m.objective_history for m in machines])
+
+    def _class_scores(self, bags: Bags) -> Floats:
+        embedded = concept_similarities(self.scaler_.transform(bags), self.concepts_, self.gamma_)
+        return per_class(embedded @ self.weights_ + self.intercepts_)
+
+    def _instance_scores(self, bags: Bags, codes: Codes) -> Floats:
+        weights, credits = per_class(self.weights_), []
+        tables = similarities_by_bag(self.scaler_.transform(bags), self.concepts_, self.gamma_)
+        for table, code in zip(tables, codes, strict=True):
+            best = table.max(axis=0)
+            nearest = table >= best * (1 - _TIE)
+            credits.append(nearest @ (weights[:, code] * best / nearest.sum(axis=0)))
+        return np.concatenate(credits)

@@ -1,0 +1,40 @@
+"""miVLAD: bags as vectors of locally aggregated descriptors."""
+
+import numpy as np
+
+from bagwise.base import Floats
+from bagwise.classify.codebook import CodebookClassifier
+from bagwise.solvers.kmeans import kmeans
+
+
+class MiVLAD(CodebookClassifier):
+    """A linear SVM on each bag's residuals from k-means centres (Wei, Wu, Zhou 2017).
+
+    For each centre c_k the vector holds ``Σ (x - c_k)`` over the bag's instances nearest to it.
+    An instance's score is how far its bag's score falls without it.
+
+    Parameters
+    ----------
+    n_components : int
+        K, the size of the codebook.
+    variance : float, optional
+        First keep the principal components that hold this share of the variance.
+    C : float
+        Of the linear SVM, which sees each coordinate scaled to [0, 1] over the training bags.
+    scaling : {"auto", "centred", "floored", "zscore"}
+        The rule of `bagwise.embedding.scaling.Scaler`.
+    random_state : int or None
+
+    Attributes
+    ----------
+    centres_ : ndarray of shape (n_components, n_kept_features)
+    """
+
+    def _fit_codebook(self, sample: Floats, rng: np.random.Generator) -> None:
+        self.centres_, _ = kmeans(sample, self.n_components, rng, n_rounds=50)
+
+    def _encode(self, X: Floats) -> Floats:
+        residuals = X[:, None] - self.centres_
+        nearest = np.square(residuals).sum(axis=2).argmin(axis=1)
+        residuals[nearest[:, None] != np.arange(len(self.centres_))] = 0
+        return residuals.reshape(len(X), -1)

@@ -1,0 +1,84 @@
+"""The plain baseline: pool each bag into one vector, then classify the vectors."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bagwise.bags import Bags
+from bagwise.base import ClosedSetEstimator, Codes, Floats
+from bagwise.embedding.pooling import STATISTICS, STATISTICS_RULE, pool_bags, removal_effects
+from bagwise.embedding.scaling import Scaler
+from bagwise.limits import check_memory
+from bagwise.parameters import POSITIVE, one_of
+from bagwise.solvers.svm import GaussianSVM, LinearSVM
+
+_LARGEST_Z_SCORE = 5.0  # maxima have heavy tails
+
+
+class PoolingClassifier(ClosedSetEstimator):
+    """An SVM on each bag's feature means, maxima and minima, z-scored and clipped at ±5.
+
+    Only the pooled vectors are held in memory. An instance's score is how far its bag's score
+    falls without it.
+
+    Parameters
+    ----------
+    statistics : tuple of {"mean", "max", "min"}
+    kernel : {"rbf", "linear"}
+        "rbf" needs memory in the square of the number of bags; "linear" does not.
+    C : float
+        The price of one bag's slack, on vectors of about unit length.
+    gamma : float
+        Of the RBF kernel, in units of 1 / the mean squared distance between training vectors.
+    """
+
+    _constraints = {
+        "statistics": STATISTICS_RULE,
+        "kernel": one_of("rbf", "linear"),
+        "C": POSITIVE,
+        "gamma": POSITIVE,
+    }
+    tuning_grid = {"statistics": [STATISTICS, ("mean",), ("max", "min")], "gamma": [0.5, 2.0]}
+
+    def __init__(
+        self,
+        *,
+        statistics: Sequence[str] = STATISTICS,
+        kernel: str = "rbf",
+        C: float = 10.0,
+        gamma: float = 2.0,
+    ) -> None:
+        self.statistics = statistics
+        self.kernel = kernel
+        self.C = C
+        self.gamma = gamma
+
+    def _fit(self, bags: Bags, codes: Codes) -> None:
+        if self.kernel == "rbf":
+            check_memory(
+                16 * len(bags) ** 2,
+                f"PoolingClassifier on {len(bags):,} bags",
+                "kernel='linear' and BagClassifier (--method bag-classifier) need far less.",
+            )
+        self.statistics_ = tuple(self.statistics)
+        pooled = pool_bags(bags, self.statistics_)
+        self.scaler_ = Scaler.fit(Bags.from_matrix(pooled, [0, len(pooled)]), "zscore")
+        vectors = self._standardise(pooled)
+        self.svm_: GaussianSVM | LinearSVM
+        if self.kernel == "rbf":
+            self.svm_ = GaussianSVM.fit(vectors, codes, C=self.C, relative_gamma=self.gamma)
+        else:
+            self.svm_ = LinearSVM.fit(vectors, codes, C=self.C)
+
+    def _class_scores(self, bags: Bags) -> Floats:
+        return self._score_pooled(pool_bags(bags, self.statistics_))
+
+    def _instance_scores(self, bags: Bags, codes: Codes) -> Floats:
+        return removal_effects(bags, codes, self._score_pooled, self.statistics_)
+
+    def _score_pooled(self, pooled: Floats) -> Floats:
+        return self.svm_.scores(self._standardise(pooled))
+
+    def _standardise(self, pooled: Floats) -> Floats:
+        z_scores = self.scaler_.transform_instances(pooled, np.float64)
+        return z_scores.clip(-_LARGEST_Z_SCORE, _LARGEST_Z_SCORE) / np.sqrt(pooled.shape[1])

@@ -1,0 +1,24 @@
+"""What the methods that compare every instance with every other one have in common."""
+
+from bagwise.bags import Bags
+from bagwise.limits import check_memory
+from bagwise.messages import warn
+from bagwise.parameters import one_of
+
+UNIT_SCALING = one_of("auto", "centred", "floored")
+"""The rules of `Scaler` that bring the training instances' mean squared norm to 1."""
+
+MEAN_SQUARED_DISTANCE = 2.0
+"""Between instances scaled by such a rule. Each `gamma` parameter is divided by it."""
+
+_ADVICE = "BagClassifier (--method bag-classifier) takes time and memory in proportion to the data."
+_SLOW_PRODUCTS = 2e13  # about ten minutes of matrix multiplication on one core
+
+
+def check_size(estimator: object, bags: Bags, table_bytes: float) -> None:
+    """Refuse a fit whose tables, with the scaled bags, would not fit; warn of a very long one."""
+    what = f"{type(estimator).__name__} on {len(bags):,} bags of {bags.n_instances:,} instances"
+    values = bags.n_instances * bags.n_features
+    check_memory(table_bytes + 12 * values, what, _ADVICE)
+    if values * bags.n_instances > _SLOW_PRODUCTS:
+        warn(f"{what} compares every pair of instances, which will take long. {_ADVICE}")

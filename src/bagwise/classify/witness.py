@@ -1,0 +1,45 @@
+"""The base of methods in which one instance, the witness, is enough to put a bag in a class."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bagwise.bags import Bags
+from bagwise.base import ClosedSetEstimator, Codes, Floats
+from bagwise.classify.per_class import positive_code, scores_for_codes
+from bagwise.messages import track
+
+
+class WitnessClassifier(ClosedSetEstimator):
+    """One instance scorer per class; a bag's score for the class is its best instance's.
+
+    These methods treat positive and negative bags differently, and the order of two labels does
+    not say which is which. So two classes get two scorers as well, unless `positive_label` names
+    the one class that has witnesses. A subclass fits a scorer for each of `_sides` and writes
+    ``_evidence(bags)``, of shape (n_instances, n_scorers).
+    """
+
+    positive_label: Any
+
+    def _sides(self, codes: Codes) -> Iterable[NDArray[np.bool_]]:
+        """Mark the positive bags of each scorer."""
+        self.witness_classes_ = np.arange(len(self.classes_))
+        if self.positive_label is not None:
+            self.witness_classes_ = np.array([positive_code(self.classes_, self.positive_label)])
+        return track([codes == code for code in self.witness_classes_], "Fitting each class")
+
+    def _class_scores(self, bags: Bags) -> Floats:
+        return self._by_class(np.maximum.reduceat(self._evidence(bags), bags.offsets[:-1]))
+
+    def _instance_scores(self, bags: Bags, codes: Codes) -> Floats:
+        return scores_for_codes(self._by_class(self._evidence(bags)), bags, codes)
+
+    def _by_class(self, scores: Floats) -> Floats:
+        if len(self.witness_classes_) > 1:
+            return scores
+        return scores * np.where(self.witness_classes_ == [0, 1], 1, -1)
+
+    def _evidence(self, bags: Bags) -> Floats:
+        raise NotImplementedError

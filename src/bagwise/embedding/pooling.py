@@ -1,0 +1,77 @@
+"""Summarise each bag by the mean, maximum or minimum of every feature."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from bagwise.bags import Bags
+from bagwise.base import Codes, Floats
+from bagwise.blockwise import map_blocks
+from bagwise.parameters import Rule
+
+STATISTICS = ("mean", "max", "min")
+STATISTICS_RULE = Rule(
+    "a tuple with one or more of 'mean', 'max' and 'min'",
+    lambda value: (
+        isinstance(value, tuple | list) and bool(value) and all(s in STATISTICS for s in value)
+    ),
+)
+
+_CHUNK_VALUES = 2**19
+_REDUCERS: dict[str, Callable[[Floats], Floats]] = {
+    "mean": lambda bag: bag.sum(axis=0, dtype=np.float64) / len(bag),
+    "max": lambda bag: bag.max(axis=0),
+    "min": lambda bag: bag.min(axis=0),
+}
+
+
+def pool_bags(bags: Bags, statistics: Sequence[str] = STATISTICS) -> Floats:
+    """Return one float64 row per bag, with the statistics side by side.
+
+    The shape is (n_bags, len(statistics) * n_features). Lazy bags are read a block at a time.
+    """
+    pool = partial(_pool_block, statistics=statistics)
+    return np.concatenate(list(map_blocks(pool, bags, description="Pooling bags")))
+
+
+def removal_effects(
+    bags: Iterable[Floats],
+    codes: Codes,
+    score: Callable[[Floats], Floats],
+    statistics: Sequence[str] = STATISTICS,
+) -> Floats:
+    """Return how far its bag's score falls when each instance is taken out, shape (n_instances,).
+
+    `score` maps pooled rows to class scores, and `codes` picks a class for each bag. The only
+    instance of a bag gets the whole score.
+    """
+    effects = []
+    for bag, code in zip(bags, codes, strict=True):
+        whole = score(_pool(bag, statistics)[None])[:, code]
+        if len(bag) == 1:
+            effects.append(whole)
+            continue
+        poolers = [_pooler_without_each(bag, statistic) for statistic in statistics]
+        for rows in gen_batches(len(bag), max(1, _CHUNK_VALUES // bag.shape[1])):
+            effects.append(whole - score(np.hstack([pool(bag[rows]) for pool in poolers]))[:, code])
+    return np.concatenate(effects)
+
+
+def _pool_block(block: Bags, statistics: Sequence[str]) -> Floats:
+    return np.array([_pool(bag, statistics) for bag in block.split(block.instances)])
+
+
+def _pool(bag: Floats, statistics: Sequence[str]) -> Floats:
+    return np.concatenate([_REDUCERS[name](bag) for name in statistics], dtype=np.float64)
+
+
+def _pooler_without_each(bag: Floats, statistic: str) -> Callable[[Floats], Floats]:
+    """Make the function that maps instances of `bag` to the statistic of all the others."""
+    if statistic == "mean":
+        total = bag.sum(axis=0, dtype=np.float64)
+        return lambda instances: (total - instances) / (len(bag) - 1)
+    ranks = [-1, -2] if statistic == "max" else [0, 1]
+    extreme, runner_up = np.partition(bag, ranks[1], axis=0)[ranks]
+    return lambda instances: np.where(instances == extreme, runner_up, extreme)
