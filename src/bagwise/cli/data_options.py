@@ -1,0 +1,144 @@
+"""The options that every command which reads DATA shares."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from bagwise.cli.encoder_options import build_encoder
+from bagwise.io.options import without_keywords
+
+if TYPE_CHECKING:
+    from bagwise.io.contents import Contents
+
+
+def _option(help_text: str, *names: str, **more: Any) -> Any:
+    panel = "Reading DATA"
+    return typer.Option(*names, help=help_text, rich_help_panel=panel, show_default=False, **more)
+
+
+def _column(help_text: str, *names: str) -> Any:
+    return _option(help_text, *names, metavar="COLUMN")
+
+
+def _reading_options(
+    *,
+    labels: Annotated[
+        Path | None, _option("Table of bag ids and labels, and perhaps groups.", metavar="FILE")
+    ] = None,
+    bag_column: Annotated[str | None, _column("Holds the bag: a name, or a number from 1.")] = None,
+    label_column: Annotated[
+        str | None, _column("Holds the label; in a multi-label file, the one label to use.")
+    ] = None,
+    group_column: Annotated[
+        str | None, _column("Holds a group, such as the patient, that no split may cut.")
+    ] = None,
+    ignore_columns: Annotated[
+        list[str] | None, _column("Is not a feature. Repeatable.", "--ignore-column")
+    ] = None,
+    keep_columns: Annotated[
+        list[str] | None,
+        _column("Is a feature, whatever it looks like. Repeatable.", "--keep-column"),
+    ] = None,
+    encoding: Annotated[str, _option("Of text files (default utf-8).", metavar="NAME")] = "utf-8",
+    decimal: Annotated[
+        str | None, _option("The decimal mark, . or , for numbers like 1.234,5.", metavar="MARK")
+    ] = None,
+    header: Annotated[bool | None, _option("Whether the table has a header.")] = None,
+    sheet: Annotated[str | None, _option("Sheet of a workbook.", metavar="NAME")] = None,
+    exact_labels: Annotated[
+        bool, _option("Keep apart labels that differ in case or spaces.", "--exact-labels")
+    ] = False,
+    single_label: Annotated[
+        bool, _option("Of a multi-label file, keep the bags with one label.", "--single-label")
+    ] = False,
+    merge_groups: Annotated[
+        bool, _option("Merge each group, such as a case's slides, into one bag.", "--merge-groups")
+    ] = False,
+    features_key: Annotated[
+        str | None, _option("Features' name in a .h5, .pt, .h5ad or .mat file.", metavar="NAME")
+    ] = None,
+    transpose: Annotated[
+        bool | None, _option("Whether MATLAB bags have instances in columns.")
+    ] = None,
+) -> None:
+    """Declares, in its signature, the keywords of `read_bags` as command-line options."""
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """The values that the user gave, as keywords of `read_bags` and of `build_encoder`."""
+
+    reading: dict[str, Any]
+    encoder: dict[str, Any]
+
+    @property
+    def labels(self) -> Path | None:
+        """The table given with ``--labels``."""
+        return self.reading.get("labels")
+
+    def read(self, path: Path, model: Any = None) -> "Contents":
+        """Read DATA, as `model` needs it if one is given, and print the warnings.
+
+        Labels are always text, as they are typed on the command line.
+        """
+        import numpy as np
+
+        from bagwise.io.table import cell_text
+        from bagwise.reading import announce
+
+        contents = self.read_quietly(path, model)
+        announce(contents, needs_labels=model is None)
+        if contents.y is None or contents.y.dtype.kind == "U":
+            return contents
+        return replace(contents, y=np.array([cell_text(label) for label in contents.y.tolist()]))
+
+    def read_quietly(self, path: Path, model: Any = None) -> "Contents":
+        """Read DATA and leave it to the caller to show the warnings."""
+        from bagwise.reading import holds_features, read_contents
+
+        encoder, fitted = None, getattr(model, "encoder_", None)
+        if self.encoder or not holds_features(path):  # choosing an encoder loads scikit-learn
+            encoder = build_encoder(path, fitted, **self.encoder)
+        try:
+            contents = read_contents(path, **self.reading, encoder=encoder, model=model)
+        except ValueError as error:
+            raise ValueError(without_keywords(str(error))) from None
+        return replace(
+            contents,
+            notes=tuple(map(without_keywords, contents.notes)),
+            warnings=tuple(map(without_keywords, contents.warnings)),
+            label_question=contents.label_question and without_keywords(contents.label_question),
+        )
+
+
+def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command all these options, which it receives as its ``data_options`` parameter."""
+    reading, encoding = _keyword_parameters(_reading_options), _keyword_parameters(build_encoder)
+
+    @functools.wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        given = DataOptions(_take_given(arguments, reading), _take_given(arguments, encoding))
+        command(**arguments, data_options=given)
+
+    signature = inspect.signature(command, eval_str=True)
+    own = [parameter for name, parameter in signature.parameters.items() if name != "data_options"]
+    parameters = [*own, *reading, *encoding]
+    wrapper.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
+
+
+def _keyword_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    parameters = inspect.signature(function).parameters.values()
+    return [parameter for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
+
+
+def _take_given(arguments: dict[str, Any], parameters: list[inspect.Parameter]) -> dict[str, Any]:
+    """Remove these parameters from `arguments`, and return those that the user set."""
+    values = [(parameter, arguments.pop(parameter.name)) for parameter in parameters]
+    return {parameter.name: value for parameter, value in values if value != parameter.default}

@@ -1,0 +1,219 @@
+"""Weka's ARFF, relational (a row per bag) or flat (a row per instance), and KEEL's dialect."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from bagwise.io import column_names
+from bagwise.io.column_names import columns_named, find_column, require_column
+from bagwise.io.contents import Contents, Remarks
+from bagwise.io.declared import Attribute, check_width, declared_table, split_values, unquote
+from bagwise.io.delimited import open_text
+from bagwise.io.grouping import Coded, Grouping
+from bagwise.io.long_table import read_long_table
+from bagwise.io.multilabel import settle_labels
+from bagwise.io.options import ReadOptions
+from bagwise.io.table import text_columns
+from bagwise.limits import check_memory
+
+_DECLARATION = re.compile(r"""('[^']*'|"[^"]*"|[^\s{]+)\s*(.*)""", re.DOTALL)
+_BYTES_PER_VALUE = 80  # each is a Python string on its way to the table
+
+Lines = Iterator[tuple[int, str]]
+
+
+@dataclass
+class _Header:
+    attributes: list[Attribute] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+
+
+def is_arff(path: Path, options: ReadOptions) -> bool:
+    """Tell KEEL's .dat files from other files of that name."""
+    with open_text(path, options.encoding) as file:
+        first = next((line for line in map(str.strip, file) if line and line[0] != "%"), "")
+    return path.suffix.lower() == ".arff" or first.startswith("@")
+
+
+def read_arff(path: Path, options: ReadOptions, remarks: Remarks) -> Contents:
+    """Read an ARFF or KEEL file. The first attribute is the bag, and the last its label."""
+    check_memory(_BYTES_PER_VALUE / 4 * path.stat().st_size, "Reading this file")
+    with open_text(path, options.encoding) as file:
+        lines = ((number, line.strip()) for number, line in enumerate(file, 1))
+        lines = ((number, line) for number, line in lines if line and line[0] != "%")
+        header = _read_header(lines)
+        attributes, numbers, rows = header.attributes, [], []
+        for number, line in lines:
+            _check_room(len(rows), len(attributes))
+            rows.append(
+                _read_row(_whole_row(line, lines, attributes), attributes, f"Line {number}")
+            )
+            numbers.append(number)
+    if not rows:
+        raise ValueError("There are no rows after @data.")
+    format_name = "KEEL" if header.outputs else "flat ARFF"
+    n_outer = len(attributes)
+    if any(attribute.members for attribute in attributes):
+        format_name = "relational ARFF"
+        attributes, rows, numbers, n_outer = _flatten(attributes, rows, numbers, remarks)
+    names = [attribute.name for attribute in attributes]
+    bag = _bag_attribute(names[:n_outer], options)
+    labels = _label_attributes(attributes[:n_outer], bag, header, n_outer < len(names), options)
+    undeclared = [name for name in names if header.inputs and name not in header.inputs]
+    ignored = [*options.ignore_columns]
+    ignored += [name for name in undeclared if names.index(name) not in (bag, *labels)]
+    groups = columns_named(names, column_names.GROUP)
+    if options.group_column is not None:
+        groups = [require_column(names, options.group_column, "group_column")]
+    table = declared_table(attributes, rows, numbers, {bag, *labels, *groups}, remarks)
+    is_multilabel = len(labels) > 1
+    settled = replace(
+        options,
+        bag_column=names[bag],
+        label_column=names[labels[0]] if len(labels) == 1 else None,
+        ignore_columns=ignored + [names[at] for at in labels if is_multilabel],
+    )
+    contents = read_long_table(table, format_name, settled, remarks)
+    if not is_multilabel:
+        return contents
+    cells = text_columns([[row[at] for at in (bag, *labels)] for row in rows], 1 + len(labels))
+    grouping = Grouping(Coded.from_cells(cells[0]), table.where)
+    marks = [grouping.one_per_bag(Coded.from_cells(column), "label") for column in cells[1:]]
+    classes = [names[at] for at in labels]
+    has_class = np.column_stack(marks) == "1"
+    return settle_labels(contents.bags, has_class, classes, format_name, options, remarks)
+
+
+def _check_room(n_rows: int, width: int) -> None:
+    """Sparse rows are short in the file and long in memory, so check again as they pile up."""
+    if n_rows % 256 == 0:
+        check_memory(24 * (n_rows + 256) * width, f"A table of {width:,} attributes")
+
+
+def _read_header(lines: Lines) -> _Header:
+    header = _Header()
+    scope = header.attributes
+    for number, line in lines:
+        keyword, rest = [*line.split(None, 1), ""][:2]
+        keyword = keyword.lower()
+        if keyword == "@data" and header.attributes:
+            return header
+        if keyword == "@attribute" and (match := _DECLARATION.match(rest)):
+            name, kind = unquote(match[1]), match[2]
+            while kind.startswith("{") and "}" not in kind:
+                kind += next(lines, (0, "}"))[1]
+            choices = split_values(kind[1 : kind.rindex("}")]) if kind.startswith("{") else None
+            scope.append(Attribute(name, choices))
+            if kind.lower().startswith("relational"):
+                scope = scope[-1].members
+        elif keyword == "@end":
+            scope = header.attributes
+        elif keyword in ("@input", "@inputs"):
+            header.inputs = split_values(rest)
+        elif keyword in ("@output", "@outputs"):
+            header.outputs = split_values(rest)
+        elif keyword != "@relation":
+            raise ValueError(f"Line {number} is not part of an ARFF header: {line[:40]!r}.")
+    raise ValueError("The ARFF header is not followed by @data.")
+
+
+def _whole_row(line: str, lines: Lines, attributes: list[Attribute]) -> str:
+    """Join the lines of a bag that is written with real line breaks inside its quotes."""
+    opening = re.search(r"""(?:^|,)\s*(["'])""", line)
+    if opening is None or not any(attribute.members for attribute in attributes):
+        return line
+    quote, parts = opening[1], [line]
+    is_open = (line.count(quote) - line.count(f"\\{quote}")) % 2
+    while is_open and (following := next(lines, None)):
+        parts.append(following[1])
+        is_open = quote not in following[1]
+    return "\n".join(parts)
+
+
+def _read_row(text: str, attributes: list[Attribute], where: str) -> list[str]:
+    text = text.strip()
+    if text.endswith("}") and not text.startswith("{"):
+        text = re.sub(r",\s*\{[\d.]+\}$", "", text)  # Weka's weight of the row
+    if not text.startswith("{"):
+        values = split_values(text)
+        check_width(values, attributes, where)
+        return values
+    # A sparse row lists "index value" pairs; the rest are 0, or a nominal's first value.
+    values = [(attribute.values or ["0"])[0] for attribute in attributes]
+    for index, value in re.findall(r"""(\d+)\s+('[^']*'|"[^"]*"|[^,}\s]+)""", text):
+        if int(index) >= len(values):
+            raise ValueError(
+                f"{where} has index {index}, but {len(values)} attributes are declared."
+            )
+        values[int(index)] = "" if value == "?" else unquote(value)
+    return values
+
+
+def _flatten(
+    attributes: list[Attribute],
+    rows: list[list[str]],
+    numbers: list[int],
+    remarks: Remarks,
+) -> tuple[list[Attribute], list[list[str]], list[int], int]:
+    """Make a row of each instance: the bag's own attributes, then the instance's."""
+    relational = [at for at, attribute in enumerate(attributes) if attribute.members]
+    if len(relational) > 1:
+        raise ValueError("It has several relational attributes, but a row can hold only one bag.")
+    at = relational[0]
+    members, outer = attributes[at].members, attributes[:at] + attributes[at + 1 :]
+    own = [row[:at] + row[at + 1 :] for row in rows]
+    if at == 0 or len({values[0] for values in own}) < len(own):
+        remarks.warn("Bags have no ids of their own, so they are numbered from 1.")
+        outer = [Attribute("bag"), *outer]
+        own = [[str(position + 1), *values] for position, values in enumerate(own)]
+    flat_rows, flat_numbers = [], []
+    for number, row, values in zip(numbers, rows, own, strict=True):
+        instances = [text for text in row[at].split("\n") if text.strip()]
+        if not instances:
+            raise ValueError(f"Bag {values[0]!r} in line {number} is empty.")
+        for text in instances:
+            _check_room(len(flat_rows), len(members))
+            where = f"An instance of bag {values[0]!r} in line {number}"
+            flat_rows.append(values + _read_row(text, members, where))
+        flat_numbers += [number] * len(instances)
+    return outer + members, flat_rows, flat_numbers, len(outer)
+
+
+def _bag_attribute(names: list[str], options: ReadOptions) -> int:
+    if options.bag_column is not None:
+        return require_column(names, options.bag_column, "bag_column")
+    named = columns_named(names, column_names.BAG)
+    return named[0] if named and column_names.name_key(names[named[0]]) != "id" else 0
+
+
+def _label_attributes(
+    attributes: list[Attribute],
+    bag: int,
+    header: _Header,
+    is_relational: bool,
+    options: ReadOptions,
+) -> list[int]:
+    """Return the one label attribute, or the several of a multi-label file, or none."""
+    names = [attribute.name for attribute in attributes]
+    labels = [at for name in header.outputs if (at := find_column(names, name)) is not None]
+    labels = labels or columns_named(names, column_names.LABEL)[:1]
+    if not labels:
+        for at in range(len(names) - 1, bag, -1):
+            if not attributes[at].is_binary:
+                break
+            labels.insert(0, at)
+    last = len(names) - 1
+    if not labels and last != bag and (is_relational or attributes[last].values):
+        labels = [last]
+    if options.label_column is None:
+        return labels
+    if (
+        len(labels) > 1
+        and find_column([names[at] for at in labels], options.label_column) is not None
+    ):
+        return labels
+    return [require_column(names, options.label_column, "label_column")]

@@ -1,0 +1,79 @@
+"""The UCI and C4.5 layout: rows in NAME.data, described by NAME.names."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from bagwise.io import column_names
+from bagwise.io.column_names import columns_named, require_column
+from bagwise.io.contents import Contents, Remarks
+from bagwise.io.declared import Attribute, check_width, declared_table, split_values
+from bagwise.io.delimited import open_text, read_delimited
+from bagwise.io.long_table import read_long_table
+from bagwise.io.options import ReadOptions
+from bagwise.limits import check_memory
+
+_NOT_NOMINAL = ("continuous", "ignore", "label", "discrete", "date", "time")
+
+
+def read_c45(path: Path, options: ReadOptions, remarks: Remarks) -> Contents:
+    """Read the pair of files, given either. The first attribute is the bag; the class comes last.
+
+    Without a usable .names file, the rows are read as any other table.
+    """
+    if path.suffix.lower() == ".names" and not (path := path.with_suffix(".data")).is_file():
+        raise ValueError(f"It only describes the data, and {path.name} is not beside it.")
+    names_path = path.with_suffix(".names")
+    attributes, unused = _read_names(names_path, options) if names_path.is_file() else ([], [])
+    if not attributes:
+        remarks.note(f"There is no {names_path.name} that declares the columns.")
+        return read_long_table(
+            read_delimited(path, options, remarks), "text table", options, remarks
+        )
+    remarks.note(f"Columns are declared in {names_path.name}.")
+    check_memory(20 * path.stat().st_size, "Reading this file")
+    rows, lines = [], []
+    with open_text(path, options.encoding) as file:
+        for number, line in enumerate(file, 1):
+            if text := line.partition("|")[0].strip().removesuffix("."):
+                rows.append(split_values(text))
+                check_width(rows[-1], attributes, f"Line {number}")
+                lines.append(number)
+    names = [attribute.name for attribute in attributes]
+    bag = require_column(names, options.bag_column or 1, "bag_column")
+    label = require_column(names, options.label_column or len(names), "label_column")
+    roles = {bag, label, len(names) - 1, *columns_named(names, column_names.GROUP)}
+    if options.group_column is not None:
+        roles.add(require_column(names, options.group_column, "group_column"))
+    table = declared_table(attributes, rows, lines, roles, remarks)
+    settled = replace(
+        options,
+        bag_column=names[bag],
+        label_column=names[label],
+        ignore_columns=[*options.ignore_columns, *unused],
+    )
+    return read_long_table(table, "C4.5", settled, remarks, may_label_instances=True)
+
+
+def _read_names(path: Path, options: ReadOptions) -> tuple[list[Attribute], list[str]]:
+    """Return the attributes, class included, and the names of those that are not to be used.
+
+    There are no attributes if the file is prose, as many at UCI are.
+    """
+    with open_text(path, options.encoding) as file:
+        text = "\n".join(line.partition("|")[0].strip() for line in file)
+    # An entry ends at a period before a space, or else where the next "name:" starts a line.
+    entries = [entry.strip() for entry in re.split(r"\.(?:\s|$)|\n(?=[^\n:,]+:)", text)]
+    classes, *declarations = [entry for entry in entries if entry] or [""]
+    attributes, unused = [], []
+    for declaration in declarations:
+        name, _, kind = map(str.strip, declaration.partition(":"))
+        if not kind:
+            return [], []
+        is_nominal = kind.split()[0].lower() not in _NOT_NOMINAL
+        attributes.append(Attribute(name, split_values(kind) if is_nominal else None))
+        if kind.lower() in ("ignore", "label") and len(attributes) > 1:
+            unused.append(name)
+    if attributes and attributes[-1].name != classes:  # C5.0 declares the class like the others
+        attributes.append(Attribute("class", split_values(classes)))
+    return attributes, unused

@@ -1,0 +1,86 @@
+"""The names that people give to the columns of a table of bags."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from bagwise.io.contents import quoted
+from bagwise.io.options import option
+
+
+def _with_id_endings(*stems: str) -> tuple[str, ...]:
+    return tuple(stem + ending for stem in stems for ending in ("", "id", "ids", "name"))
+
+
+# Each list is in order of preference, in the spelling of `name_key`.
+PERSON = _with_id_endings("patient", "case", "subject", "donor")
+GROUP = ("group", "groups", "groupid", *PERSON)
+BAG = (
+    *_with_id_endings("bag", "slide", "molecule", "image", "document", "doc", "sample", "file"),
+    *("bags", "bagindex", "bagnumber"),
+    *PERSON,
+    "id",
+)
+LABEL = ("label", "labels", "baglabel", "baglabels", "class", "classlabel", "classname", "target")
+OCCASIONAL_LABEL = ("y", "outcome", "diagnosis", "category")
+ORIGIN_PREFIX = "origin_"
+
+_COORDINATES = {"coordx": "x", "xcoord": "x", "coordy": "y", "ycoord": "y"}
+_BOOKKEEPING = re.compile(
+    r"|unnamed\d*|indexlevel\d+|index|idx|fold|split|(row|inst|instance|patch|tile|conformation)"
+    r"(id|idx|index|no|nr|num|number|name)?"
+)
+_ANSWERS = re.compile(r"(label|class|target)\d+|(inst|instance|patch|tile|true)(labels?|class|y)")
+
+
+def name_key(name: str) -> str:
+    """Reduce a name to its letters and digits, so that ``Bag ID`` and ``bag_id`` are the same."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def origin_of(name: str) -> str | None:
+    """Return the key of `Bags.origins` that a column of this name holds, if any."""
+    if name.startswith(ORIGIN_PREFIX):
+        return name.removeprefix(ORIGIN_PREFIX)
+    return _COORDINATES.get(name_key(name))
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether a column of this name identifies rows, or holds labels, and measures nothing."""
+    key = name_key(name)
+    return bool(
+        _BOOKKEEPING.fullmatch(key)
+        or _ANSWERS.fullmatch(key)
+        or key in BAG + GROUP + LABEL
+        or re.search(r"(?i)[\W_]id$|^label[\W_]", name)
+    )
+
+
+def find_column(names: Sequence[str], wanted: str | int) -> int | None:
+    """Find a column by its exact name, its name in another spelling, or its number from 1."""
+    if isinstance(wanted, str):
+        if wanted in names:
+            return names.index(wanted)
+        keys = [name_key(name) for name in names]
+        if name_key(wanted) and name_key(wanted) in keys:
+            return keys.index(name_key(wanted))
+    if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
+        return int(wanted) - 1
+    return None
+
+
+def require_column(names: Sequence[str], wanted: str | int, keyword: str) -> int:
+    """Find the column that an option asks for, or say what the choices are."""
+    if (position := find_column(names, wanted)) is not None:
+        return position
+    choices = f"The columns are {quoted(names, 12)}"
+    if not any(names):
+        choices = f"The columns have no names: give a number from 1 to {len(names)}"
+    raise ValueError(f"There is no column {wanted!r} for {option(keyword)}. {choices}.")
+
+
+def columns_named(names: Sequence[str], candidates: Sequence[str]) -> list[int]:
+    """List the columns that have one of the candidate names, the most preferred first."""
+    keys = map(name_key, names)
+    found = [(candidates.index(key), at) for at, key in enumerate(keys) if key in candidates]
+    return [position for _, position in sorted(found)]

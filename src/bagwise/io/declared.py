@@ -1,0 +1,95 @@
+"""What ARFF, KEEL and C4.5 files share: attributes declared in a header, then rows of values."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from bagwise.io import column_names
+from bagwise.io.contents import Remarks, quoted
+from bagwise.io.table import Table, text_columns
+from bagwise.limits import check_memory
+
+_QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
+_VALUE = re.compile(rf"\s*({_QUOTED}|[^,]*?)\s*(?:,|$)", re.DOTALL)
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+
+
+@dataclass
+class Attribute:
+    """A declared column. `values` lists a nominal one's choices, `members` a relational one's."""
+
+    name: str
+    values: list[str] | None = None
+    members: list["Attribute"] = field(default_factory=list)
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether it is declared as {0, 1}."""
+        return sorted(self.values or ()) == ["0", "1"]
+
+
+def split_values(text: str) -> list[str]:
+    """Split at commas, honouring both kinds of quotes and backslash escapes. ``?`` is missing."""
+    if "'" not in text and '"' not in text:
+        values = [value.strip() for value in text.split("," if "," in text else None)]
+        return ["" if value == "?" else value for value in values] if "?" in text else values
+    values, position = [], 0
+    while position < len(text) and (match := _VALUE.match(text, position)):
+        values.append("" if match[1] == "?" else unquote(match[1]))
+        position = match.end()
+    return values
+
+
+def unquote(text: str) -> str:
+    """Remove the quotes around a name or value, if it has them."""
+    if len(text) < 2 or text[0] not in "'\"" or text[-1] != text[0]:
+        return text
+    return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), text[1:-1])
+
+
+def check_width(values: Sequence[str], attributes: Sequence[Attribute], where: str) -> None:
+    """Refuse a row that does not match the header."""
+    if len(values) != len(attributes):
+        raise ValueError(
+            f"{where} has {len(values)} value(s), but {len(attributes)} attributes are declared."
+        )
+
+
+def declared_table(
+    attributes: Sequence[Attribute],
+    rows: Sequence[Sequence[str]],
+    lines: Sequence[int],
+    roles: set[int],
+    remarks: Remarks,
+) -> Table:
+    """Make a table in which each nominal feature has become one 0/1 column per declared value.
+
+    Columns in `roles` stay as they are. So do names, which are then left out like any text.
+    """
+    names, columns, expanded = [], [], []
+    for at, (attribute, cells) in enumerate(
+        zip(attributes, text_columns(rows, len(attributes)), strict=True)
+    ):
+        choices = attribute.values or []
+        is_word = pl.Series(choices, dtype=pl.String).cast(pl.Float64, strict=False).has_nulls()
+        is_name = column_names.is_bookkeeping(attribute.name) or 2 * len(choices) > len(rows) > 8
+        if at in roles or not is_word or is_name:
+            names.append(attribute.name)
+            columns.append(cells)
+            continue
+        if not (is_declared := cells.is_in(choices)).all():
+            row = (~is_declared).arg_true()[0]
+            raise ValueError(
+                f"Attribute {attribute.name!r} in line {lines[row]} is {cells[row] or '?'!r}, "
+                f"which is not among its declared values, {quoted(choices)}."
+            )
+        check_memory(16 * len(rows) * (len(columns) + len(choices)), "This table")
+        names += [f"{attribute.name}={choice}" for choice in choices]
+        columns += [(cells == choice).cast(pl.Float64) for choice in choices]
+        expanded.append(attribute.name)
+    if expanded:
+        remarks.warn(f"Nominal attribute {quoted(expanded)} became one 0/1 feature per value.")
+    return Table(columns, names, np.array(lines, dtype=np.int64))

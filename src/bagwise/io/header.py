@@ -1,0 +1,83 @@
+"""Find the header among the first rows of a text file or a sheet."""
+
+import re
+from collections.abc import Sequence
+from statistics import median_high
+
+from bagwise.io import column_names
+from bagwise.io.column_names import name_key
+from bagwise.io.contents import Remarks
+from bagwise.io.csv_output import unescape
+from bagwise.io.options import ReadOptions, option
+
+SAMPLE_ROWS = 100
+
+Row = Sequence[str]
+
+_NUMBER = re.compile(r"\s*[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?\s*")
+
+
+def find_header(
+    rows: Sequence[Row], options: ReadOptions, remarks: Remarks
+) -> tuple[list[str] | None, int]:
+    """Return the column names, or None if there is no header, and the position of the first row
+    after it. Titles and blank rows above the table are skipped."""
+    counts = [_n_filled(row) for row in rows]
+    if not any(counts):
+        raise ValueError("It is empty.")
+    top = None if options.header is False else _row_with_known_names(rows, options)
+    has_header = top is not None
+    if top is None:
+        # A title has fewer cells than the table; a header may lack the name of an index column.
+        usual = median_high(count for count in counts if count)
+        top = next(at for at, count in enumerate(counts) if count >= max(usual - 1, min(usual, 2)))
+        has_header = _reads_as_names(rows[top:]) if options.header is None else options.header
+    if n_skipped := sum(map(bool, counts[:top])):
+        first = next(cell for row in rows for cell in row if cell.strip())
+        tell = remarks.note if has_header else remarks.warn
+        tell(f"Skipped {n_skipped} line(s) above the table, starting {first[:40]!r}.")
+    if not has_header:
+        remarks.note(f"There is no header; {option('header')} says that there is.")
+        return None, top
+    return [unescape(name) for name in rows[top]], top + 1
+
+
+def _row_with_known_names(rows: Sequence[Row], options: ReadOptions) -> int | None:
+    given = [name for name in options.named_columns if not str(name).isdecimal()]
+    known = {*column_names.BAG, *column_names.LABEL, *(name_key(str(name)) for name in given)}
+    candidates = []
+    for position, row in enumerate(rows[: SAMPLE_ROWS // 3]):
+        for column, cell in enumerate(row):
+            if not cell or (cell[-1].isdigit() and not given) or name_key(cell) not in known:
+                continue
+            # A word that recurs down its column, such as the label "case", is a value.
+            if not any(other[column : column + 1] == [cell] for other in rows if other != row):
+                candidates.append(position)
+                break
+    best = max(candidates, key=lambda position: _n_filled(rows[position]), default=None)
+    if best is None or 2 * _n_filled(rows[best]) < max(map(_n_filled, rows[best:])):
+        return None
+    return best
+
+
+def _reads_as_names(rows: Sequence[Row]) -> bool:
+    """Whether the first row has text above numbers, or counts 0, 1, 2 as pandas' default names."""
+    first, below = rows[0], [row for row in rows[1:] if _n_filled(row)]
+    filled = [cell.strip() for cell in first if cell.strip()]
+    if len(filled) > 2 and filled == [str(number) for number in range(len(filled))]:
+        return True
+    above_numbers = [
+        cell
+        for column, cell in enumerate(first)
+        if cell.strip()
+        and 2 * sum(len(row) > column and _is_number(row[column]) for row in below) > len(below)
+    ]
+    return 2 * sum(not _is_number(cell) for cell in above_numbers) > len(above_numbers)
+
+
+def _is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def _n_filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row)

@@ -1,0 +1,55 @@
+"""Merge the bags of each group, such as the slides of one case, into one bag."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from bagwise.bags import Bags
+from bagwise.io.contents import Contents, Remarks
+from bagwise.io.grouping import Coded, Grouping
+from bagwise.io.options import option
+
+
+def merge_groups(contents: Contents, remarks: Remarks) -> Contents:
+    """Return one bag per group, named after it. The origin ``part`` holds the former ids."""
+    bags, y = contents.bags, contents.y
+    if bags.groups is None:
+        raise ValueError(
+            f"There are no groups for {option('merge_groups')} to merge. Add a column such as "
+            f"case_id, or name one with {option('group_column')}."
+        )
+    groups = Coded.from_cells(pl.Series(bags.groups), verbatim=True)
+    grouping = Grouping(groups, lambda position: repr(str(bags.ids[position])))
+    if y is not None:
+        labels = Coded.from_cells(pl.Series(y), verbatim=True)
+        merged_labels = grouping.one_per_bag(labels, "label")
+        position_of = dict(zip(labels.texts().tolist(), range(len(y)), strict=True))
+        y = y[[position_of[label] for label in merged_labels.tolist()]]
+    ordered = bags[grouping.rows]
+    bounds = np.concatenate([[0], np.cumsum(grouping.sizes)])
+    # Python strings are shared between instances, where fixed-width text would be copied.
+    parts = np.repeat(ordered.ids.astype(object), ordered.sizes)
+    description: dict[str, Any] = {
+        "ids": grouping.ids,
+        "feature_names": bags.feature_names,
+        "origins": ordered.origins | {"part": parts},
+        "encoder": bags.encoder,
+    }
+    if bags.is_lazy:
+        bare = ordered.replace(origins=None)
+        loaders = [partial(_load_together, bare[a:b]) for a, b in pairwise(bounds)]
+        sizes = np.diff(ordered.offsets[bounds])
+        merged = Bags.from_loaders(loaders, sizes, bags.n_features, **description)
+    else:
+        merged = Bags.from_matrix(ordered.instances, ordered.offsets[bounds], **description)
+    remarks.note(f"Merged {len(bags):,} bags into {len(merged):,}, one for each group.")
+    return replace(contents, bags=merged, y=y)
+
+
+def _load_together(parts: Bags) -> NDArray[Any]:
+    return parts.instances

@@ -1,0 +1,71 @@
+"""Files in which a bag can have several labels."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bagwise.bags import Bags
+from bagwise.io.column_names import require_column
+from bagwise.io.contents import Contents, Remarks, quoted
+from bagwise.io.options import ReadOptions, option
+
+
+def settle_labels(
+    bags: Bags,
+    has_class: NDArray[np.bool_],
+    classes: Sequence[str],
+    format_name: str,
+    options: ReadOptions,
+    remarks: Remarks,
+) -> Contents:
+    """Give each bag one label, from `has_class` of shape (n_bags, n_classes).
+
+    If some bag has several and the options do not say what to do, the result has no labels but a
+    `label_question`.
+    """
+    if options.label_column is not None:
+        column = require_column(classes, options.label_column, "label_column")
+        remarks.note(f"A bag's label is 1 if it has {classes[column]!r}, and otherwise 0.")
+        return Contents(bags, np.where(has_class[:, column], "1", "0"), format_name)
+    counts = has_class.sum(axis=1)
+    y = np.where(counts == 1, np.array(classes, dtype=str)[has_class.argmax(axis=1)], "")
+    is_single = counts == 1
+    if options.single_label:
+        if not is_single.any():
+            raise ValueError("No bag has exactly one label.")
+        remarks.note(f"Kept the {is_single.sum():,} of {len(bags):,} bags that have one label.")
+        return Contents(bags[is_single], y[is_single], format_name)
+    if counts.max() <= 1:
+        remarks.note(f"Labels are given as {len(classes)} yes-or-no columns, one for each class.")
+        return Contents(bags, y, format_name)
+    question = (
+        f"This is a multi-label file: of its {len(bags):,} bags, {is_single.sum():,} have one "
+        f"label and {(counts > 1).sum():,} have several. Keep the single-label bags with "
+        f"{option('single_label')}, or take one label against the rest with "
+        f"{option('label_column')}: {quoted(classes, 30)}."
+    )
+    return Contents(bags, None, format_name, label_question=question)
+
+
+def settle_listed_labels(contents: Contents, options: ReadOptions, remarks: Remarks) -> Contents:
+    """Keep a label such as ``owl;wren`` from becoming a class beside ``owl`` and ``wren``."""
+    if contents.y is None or contents.y.dtype.kind != "U" or options.exact_labels:
+        return contents
+    classes = set(contents.y.tolist()) - {""}
+    parts = {label: set(re.split(r"\s*[;|,]\s*", label)) for label in classes}
+    lists = sorted(label for label, own in parts.items() if len(own) > 1 and own <= classes)
+    if not lists:
+        return contents
+    is_kept = ~np.isin(contents.y, lists)
+    if options.single_label:
+        remarks.note(f"Left out the {(~is_kept).sum():,} bag(s) that have several labels.")
+        return replace(contents, bags=contents.bags[is_kept], y=contents.y[is_kept])
+    question = (
+        f"This is multi-label data: {(~is_kept).sum():,} bag(s) have several labels, such as "
+        f"{lists[0]!r}. Keep the single-label bags with {option('single_label')}, or make each "
+        f"combination a class with {option('exact_labels')}."
+    )
+    return replace(contents, y=None, label_question=question)

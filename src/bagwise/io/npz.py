@@ -1,0 +1,132 @@
+"""bagwise's own file of bags: a NumPy archive of ``X`` and ``offsets``, and what describes them."""
+
+import math
+import zipfile
+import zlib
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from bagwise.bags import Bags
+from bagwise.io.atomic import atomic_write
+from bagwise.io.column_names import ORIGIN_PREFIX
+from bagwise.io.contents import Contents, Remarks, quoted
+from bagwise.io.grouping import Coded
+from bagwise.io.options import ReadOptions
+from bagwise.labels import as_labels, is_missing
+from bagwise.limits import check_memory
+
+FORMAT_VERSION = 1
+_KNOWN = ("format_version", "X", "offsets", "y", "ids", "groups", "feature_names")
+
+
+def write_npz(bags: Bags, y: NDArray[Any] | None, path: Path) -> None:
+    """Write bags and labels. Lazy bags pass through memory one block at a time."""
+    arrays = {
+        "format_version": FORMAT_VERSION,
+        "offsets": bags.offsets,
+        "ids": bags.ids,
+        "y": y,
+        "groups": bags.groups,
+        "feature_names": bags.feature_names,
+        **{ORIGIN_PREFIX + key: values for key, values in bags.origins.items()},
+        **({} if bags.encoder is None else bags.encoder.to_arrays()),
+    }
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        with archive.open("X.npy", "w", force_zip64=True) as member:
+            dtype = bags[0].dtype
+            header = {"descr": dtype.str, "fortran_order": False}
+            shape = (bags.n_instances, bags.n_features)
+            np.lib.format.write_array_header_1_0(member, header | {"shape": shape})
+            for block in bags.blocks():
+                member.write(np.ascontiguousarray(block.instances, dtype).data)
+        for name, values in arrays.items():
+            if values is not None:
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, plain_array(values), allow_pickle=False)
+
+
+def plain_array(values: Any) -> NDArray[Any]:
+    """Turn an array of Python objects into numbers (NaN if missing) or text ("" if missing)."""
+    array = np.asarray(values)
+    if array.dtype.kind != "O":
+        return array
+    missing = is_missing(array)
+    present = np.array(array[~missing].tolist())
+    if present.dtype.kind not in "biuf":
+        return np.where(missing, "", array).astype(str)
+    return np.where(missing, np.nan, array).astype(float) if missing.any() else present
+
+
+def load_npz(path: Path) -> dict[str, NDArray[Any]]:
+    """Load the arrays that the layout knows, after checking the sizes that they declare."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = {name.removesuffix(".npy"): name for name in archive.namelist()}
+            if not {"X", "offsets"} <= set(members):
+                raise ValueError(
+                    "A .npz file of bags needs the arrays 'X' (all instances) and 'offsets' "
+                    f"(where each bag starts, then the total). This has {quoted(members)}."
+                )
+            arrays, n_bytes = {}, 0
+            for name, member in members.items():
+                if name not in _KNOWN and not name.startswith((ORIGIN_PREFIX, "encoder")):
+                    continue
+                with archive.open(member) as file:
+                    shape, dtype = read_npy_header(file, f"Array {name!r}")
+                    n_bytes += math.prod(shape) * max(dtype.itemsize, 8 * (dtype.kind != "f"), 4)
+                    check_memory(n_bytes, f"Array {name!r}, of shape {shape},")
+                    file.seek(0)
+                    arrays[name] = np.lib.format.read_array(file, allow_pickle=False)
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+        raise ValueError(f"It is not a whole .npz file: {error}.") from None
+    version = arrays.get("format_version", np.array(FORMAT_VERSION))
+    if version.shape or version.dtype.kind not in "iu" or version > FORMAT_VERSION:
+        raise ValueError(
+            f"It has format version {version}, and this bagwise reads up to {FORMAT_VERSION}. "
+            "Upgrade bagwise."
+        )
+    return arrays
+
+
+def read_npy_header(file: IO[bytes], what: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """Return the shape and type that a .npy file declares, refusing pickled objects."""
+    if np.lib.format.read_magic(file) == (1, 0):
+        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+    else:
+        shape, _, dtype = np.lib.format.read_array_header_2_0(file)
+    if dtype.hasobject:
+        raise ValueError(
+            f"{what} holds pickled Python objects, which could run code and are never loaded. "
+            "Save numbers or text, for example with .astype(str)."
+        )
+    return shape, dtype
+
+
+def npz_contents(
+    arrays: dict[str, NDArray[Any]], encoder: Any, options: ReadOptions, remarks: Remarks
+) -> Contents:
+    """Make bags of the arrays that `load_npz` returned."""
+    bags = Bags.from_matrix(
+        arrays["X"],
+        arrays["offsets"],
+        ids=arrays.get("ids"),
+        feature_names=np.ravel(arrays["feature_names"]) if "feature_names" in arrays else None,
+        groups=arrays.get("groups"),
+        origins={
+            name.removeprefix(ORIGIN_PREFIX): values
+            for name, values in arrays.items()
+            if name.startswith(ORIGIN_PREFIX)
+        },
+        encoder=encoder,
+    )
+    if "ids" not in arrays:
+        remarks.note("There are no ids, so bags are numbered from 0.")
+    y = as_labels(arrays["y"], len(bags)) if "y" in arrays else None
+    if y is not None and y.dtype.kind in "US":
+        texts = np.char.decode(y, options.encoding) if y.dtype.kind == "S" else y
+        y = Coded.from_cells(pl.Series(texts), verbatim=True).as_labels(options, remarks).texts()
+    return Contents(bags, y, "NumPy archive of bags")

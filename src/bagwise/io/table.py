@@ -1,0 +1,91 @@
+"""A table as it was saved, before its columns have roles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of numbers or text, and where each row stands in its file.
+
+    Attributes
+    ----------
+    columns : list of polars.Series
+    names : list of str, or None if there is no header
+        They may repeat or be empty.
+    lines : ndarray of shape (n_rows,)
+        Each row's number in the file, for messages.
+    unit : str
+        What `lines` counts: "line" or "row".
+    is_typed : bool
+        Whether the source stores types, so that labels should keep theirs.
+    """
+
+    columns: list[pl.Series]
+    names: list[str] | None
+    lines: NDArray[np.int64]
+    unit: str = "line"
+    is_typed: bool = False
+
+    @classmethod
+    def from_frame(cls, frame: pl.DataFrame) -> "Table":
+        """Wrap typed columns, whose rows count from 0."""
+        return cls(frame.get_columns(), frame.columns, np.arange(frame.height), "row", True)
+
+    @property
+    def n_rows(self) -> int:
+        """The number of data rows."""
+        return len(self.lines)
+
+    def name(self, column: int) -> str:
+        """A column's name, or its number from 1 if it has none."""
+        return (self.names and self.names[column]) or str(column + 1)
+
+    def where(self, row: int) -> str:
+        """Say where a row is: ``line 7``."""
+        return f"{self.unit} {self.lines[row]}"
+
+    def filter(self, keep: NDArray[np.bool_]) -> "Table":
+        """Keep some rows."""
+        if keep.all():
+            return self
+        mask = pl.Series(keep)
+        columns = [column.filter(mask) for column in self.columns]
+        return replace(self, columns=columns, lines=self.lines[keep])
+
+    def without_blank_rows(self) -> "Table":
+        """Leave out the rows in which every cell is empty."""
+        blank = np.ones(self.n_rows, bool)
+        for column in self.columns:
+            blank &= is_blank(column)
+            if not blank.any():
+                break
+        return self.filter(~blank)
+
+
+def is_blank(cells: pl.Series) -> NDArray[np.bool_]:
+    """Mark the cells that are empty or hold only spaces."""
+    if cells.dtype == pl.String:
+        return (cells.str.strip_chars().fill_null("") == "").to_numpy()
+    return cells.is_null().to_numpy()
+
+
+def cell_text(value: Any) -> str:
+    """Spell a value as a person would: 3.0 is "3", and None or NaN is empty."""
+    if value is None or value != value:
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def text_columns(rows: Sequence[Sequence[str]], width: int) -> list[pl.Series]:
+    """Turn rows of at most `width` cells into columns, padding the short ones."""
+    padded = [row if len(row) == width else [*row, *[""] * (width - len(row))] for row in rows]
+    by_column = zip(*padded, strict=True) if rows else [()] * width
+    return [pl.Series(cells, dtype=pl.String) for cells in by_column]

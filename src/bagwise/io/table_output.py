@@ -1,0 +1,51 @@
+"""Write bags as a long table that `read_bags` reads back."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from bagwise.bags import Bags
+from bagwise.io import column_names
+from bagwise.io.atomic import atomic_write
+from bagwise.io.contents import quoted
+from bagwise.io.csv_output import as_series, write_csv
+
+
+def write_long_table(bags: Bags, y: NDArray[Any] | None, path: Path) -> None:
+    """Write one row per instance, as CSV, TSV or Parquet according to the suffix."""
+    names = bags.feature_names or [f"f{number + 1}" for number in range(bags.n_features)]
+    _check_readable(bags, names)
+    per_bag = {"bag": bags.ids, "label": y, "group": bags.groups}
+    columns = {
+        name: np.repeat(values, bags.sizes)
+        for name, values in per_bag.items()
+        if values is not None
+    }
+    for key, values in bags.origins.items():
+        if key != "row" or not np.array_equal(values, np.arange(bags.n_instances)):
+            columns[column_names.ORIGIN_PREFIX + key] = values
+    columns.update(zip(names, bags.instances.T, strict=True))
+    if path.suffix.lower() == ".parquet":
+        with atomic_write(path) as file:
+            frame = pl.DataFrame({name: as_series(values) for name, values in columns.items()})
+            frame.write_parquet(file)
+    else:
+        write_csv(columns, path, separator="\t" if path.suffix.lower() == ".tsv" else ",")
+
+
+def _check_readable(bags: Bags, names: Any) -> None:
+    """Refuse what a table cannot hold, and would give back changed."""
+    advice = "Rename them, or write a .npz file."
+    ids, counts = np.unique(bags.ids, return_counts=True)
+    if len(unusable := ids[(counts > 1) | (ids == "")]):
+        raise ValueError(
+            f"In a table each bag needs an id of its own, but {quoted(unusable)} is empty or "
+            f"repeats. {advice}"
+        )
+    reserved = [n for n in names if column_names.is_bookkeeping(n) or column_names.origin_of(n)]
+    if reserved or len(set(names)) < len(names):
+        problem = f"{quoted(reserved)} would not be read as features" if reserved else "repeat"
+        raise ValueError(f"The feature names {problem}. {advice}")
