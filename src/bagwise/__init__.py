@@ -18,9 +18,11 @@ _MODULE_OF = {
     "assess_novelty": "bagwise.novelty.batch_test",
     "discover_classes": "bagwise.novelty.discovery",
     "load_model": "bagwise.persistence",
+    "prediction_table": "bagwise.predictions",
     "read_bags": "bagwise.reading",
     "save_model": "bagwise.persistence",
     "show_progress": "bagwise.messages",
+    "use_cluster": "bagwise.cluster",
     "write_bags": "bagwise.reading",
 }
 _SUBMODULES = ("datasets", "encoders", "evaluation", "metrics", "pairwise", "report")

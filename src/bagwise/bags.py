@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bagwise.instances import as_instance_matrix, check_finite, check_sizes, stack_bags
+from bagwise.labels import is_missing
 from bagwise.limits import check_memory
 
 Loader = Callable[[], ArrayLike]
@@ -282,7 +283,10 @@ class Bags:
         self.ids = _one_each(positions, n_bags, "ids", "bags").astype(str, copy=False)
         self.groups = None
         if groups is not None:
-            self.groups = _one_each(groups, n_bags, "groups", "bags").astype(str, copy=False)
+            given = _one_each(groups, n_bags, "groups", "bags")
+            if (missing := is_missing(given)).any():
+                raise ValueError(f"Bag {str(self.ids[missing][0])!r} has no group; each needs one.")
+            self.groups = given.astype(str, copy=False)
         self.feature_names = None if feature_names is None else tuple(map(str, feature_names))
         if self.feature_names is not None and len(self.feature_names) != self.n_features:
             raise ValueError(

@@ -58,10 +58,15 @@ def encode_classes(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64
     return classes, codes
 
 
+def spelling_key(text: str) -> str:
+    """Return what is left of a label without its letter case and spaces."""
+    return "".join(text.split()).casefold()
+
+
 def near_duplicates(classes: NDArray[Any]) -> list[str]:
     """List the text classes that differ from another only in letter case or spaces."""
     texts = [name for name in classes.tolist() if isinstance(name, str)]
-    keys = ["".join(name.split()).casefold() for name in texts]
+    keys = [spelling_key(name) for name in texts]
     counts = Counter(keys)
     return [name for name, key in zip(texts, keys, strict=True) if counts[key] > 1]
 

@@ -1,0 +1,48 @@
+"""What the speed benchmarks share: synthetic bags, a stopwatch and the unit "one pass"."""
+
+import resource
+import time
+
+import numpy as np
+
+from bagwise import Bags
+
+TILE = 1024
+
+
+def planted_bags(sizes, width, n_classes=2, key_share=0.3, seed=0):
+    """Gaussian background, with each bag's first instances moved towards its class's centre."""
+    rng = np.random.default_rng(seed)
+    sizes = np.asarray(sizes)
+    offsets = np.concatenate([[0], np.cumsum(sizes)])
+    instances = rng.standard_normal((offsets[-1], width), dtype=np.float32)
+    centres = 0.6 * np.random.default_rng(99).standard_normal((n_classes, width), dtype=np.float32)
+    y = np.arange(len(sizes)) % n_classes
+    for start, size, label in zip(offsets, sizes, y, strict=False):
+        instances[start : start + max(1, round(key_share * size))] += centres[label]
+    return Bags.from_matrix(instances, offsets), y
+
+
+def bare_pass(X, Z):
+    """One pass: the float32 product of all instances with all instances, in tiles."""
+    out = np.empty(TILE * TILE, np.float32)
+    for i in range(0, len(X), TILE):
+        for j in range(0, len(Z), TILE):
+            x, z = X[i : i + TILE], Z[j : j + TILE]
+            np.matmul(x, z.T, out=out[: len(x) * len(z)].reshape(len(x), len(z)))
+
+
+def best_times(jobs, repeats):
+    """Time each named job, taking turns so that all meet the same load; keep each one's best."""
+    best = dict.fromkeys(jobs, np.inf)
+    for _ in range(repeats):
+        for name, job in jobs.items():
+            start = time.perf_counter()
+            job()
+            best[name] = min(best[name], time.perf_counter() - start)
+    return best
+
+
+def peak_gigabytes():
+    """The most memory that this process has held."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9

@@ -1,0 +1,52 @@
+"""``bagwise discover``."""
+
+from typing import Annotated
+
+import typer
+
+from bagwise.cli.data_options import DataOptions, with_data_options
+from bagwise.cli.options import Data, FalseNovelRate, Model, Report, Seed, TableOutput
+from bagwise.cli.output import check_outputs, say, write_table
+
+
+@with_data_options
+def discover(
+    model_file: Model,
+    data: Data,
+    output: TableOutput = None,
+    report: Report = None,
+    candidates: Annotated[
+        int | None, typer.Option(min=1, help="How many new classes to find (default: chosen).")
+    ] = None,
+    false_novel_rate: FalseNovelRate = None,
+    seed: Seed = 0,
+    *,
+    data_options: DataOptions,
+) -> None:
+    """Group the novel bags into candidate classes, for you to name."""
+    check_outputs(output, report, inputs=[model_file, data, data_options.labels])
+    from bagwise.cli.saved import open_model
+    from bagwise.novelty.discovery import discover_classes
+    from bagwise.predictions import candidate_name, discovery_table
+
+    model = open_model(model_file, false_novel_rate)
+    if not hasattr(model, "novelty_score"):
+        raise ValueError(
+            f"{type(model).__name__} never calls a bag novel. Fit a model without --closed or "
+            "--positive."
+        )
+    bags = data_options.read(data, model=model).bags
+    found = discover_classes(model, bags, n_groups=candidates, random_state=seed)
+    table = discovery_table(model, bags, found)
+    write_table(table, output)
+    say(found.summary)
+    for number, group in enumerate(found.groups):
+        typical = ", ".join(bags.ids[group.typical_bags[:3]])
+        say(f"  {candidate_name(number)}: {group.size} bags, such as {typical}")
+    if found.groups and output:
+        say(f"To teach them, type a name in the label column of {output} for each bag, then run")
+        say(f"bagwise update with --labels {output}.")
+    if report:
+        from bagwise.report.bag_page import write_report
+
+        write_report(report, model, bags, table=table, discovery=found, source=data)

@@ -1,0 +1,32 @@
+"""The table that ``--instances`` writes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bagwise.bags import Bags
+from bagwise.cli.output import write_table
+
+
+def check_explains(model: Any) -> None:
+    """Refuse ``--instances`` for a method that gives no instance scores."""
+    if not hasattr(model, "instance_scores"):
+        raise ValueError(
+            f"--instances does not apply: {type(model).__name__} scores only whole bags."
+        )
+
+
+def write_instances(
+    path: Path, model: Any, bags: Bags, predictions: NDArray[Any], label: Any = None
+) -> None:
+    """Write each instance's bag, that bag's prediction, where it came from, and its score."""
+    owner = bags.bag_index
+    columns = {
+        "bag": bags.ids[owner],
+        "prediction": predictions[owner],
+        "instance": np.arange(bags.n_instances) - bags.offsets[owner],
+    }
+    scores = np.concatenate(model.instance_scores(bags, label))
+    write_table(columns | bags.origins | {"score": scores}, path)

@@ -1,0 +1,67 @@
+"""Arguments and options that several commands share."""
+
+from ast import literal_eval
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+Data = Annotated[
+    Path,
+    typer.Argument(
+        metavar="DATA",
+        help="A table, a bag file, or a folder of slides, photographs, documents or proteins.",
+    ),
+]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model that `bagwise fit` saved.")]
+ModelOutput = Annotated[Path, typer.Option("--output", "-o", help="Where to save the model.")]
+TableOutput = Annotated[
+    Path | None, typer.Option("--output", "-o", help="The CSV to write (default: standard output).")
+]
+Instances = Annotated[
+    Path | None, typer.Option(help="Also write this CSV, with a score for every instance.")
+]
+Report = Annotated[Path | None, typer.Option(help="Also write this self-contained HTML page.")]
+Prior = Annotated[
+    float | None,
+    typer.Option(help="The share of positives among the unlabelled bags (default: estimated)."),
+]
+FalseNovelRate = Annotated[
+    float | None, typer.Option(help="The share of known bags that may be called novel, as 0.05.")
+]
+Seed = Annotated[int, typer.Option(min=0, help="Fixes every random choice.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Set a parameter of the method; repeatable."),
+]
+
+
+def configure(estimator: Any, settings: list[str] | None, seed: int, **options: Any) -> Any:
+    """Apply ``--seed``, ``--set`` and the options named after parameters, skipping any None."""
+    known = estimator.get_params()
+    chosen: dict[str, Any] = {name: seed for name in known if name.endswith("random_state")}
+    for name, value in options.items():
+        if value is not None and name not in known:
+            flag = "--" + name.replace("_", "-")
+            raise ValueError(f"{flag} does not apply to {type(estimator).__name__}.")
+        if value is not None:
+            chosen[name] = value
+    for setting in settings or []:
+        name, has_value, text = setting.partition("=")
+        if not has_value or name not in known:
+            raise ValueError(
+                f"--set {setting} must be NAME=VALUE, with one of {type(estimator).__name__}'s "
+                f"parameters: {', '.join(known)}."
+            )
+        chosen[name] = parse_value(text)
+    return estimator.set_params(**chosen)
+
+
+def parse_value(text: str) -> Any:
+    """Read a number, True, False, None or a tuple; anything else stays text."""
+    try:
+        return literal_eval(
+            text.capitalize() if text.lower() in ("true", "false", "none") else text
+        )
+    except (ValueError, SyntaxError):
+        return text

@@ -1,0 +1,44 @@
+"""Open a saved model for a command, and match typed labels to its classes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bagwise.base import BagEstimator
+from bagwise.cli.output import say
+from bagwise.labels import is_missing, spelling_key
+from bagwise.persistence import load_model
+
+
+def open_model(path: Path, false_novel_rate: float | None = None) -> Any:
+    """Load one estimator, and give it another false-novel rate if asked."""
+    model = load_model(path)
+    name = type(model).__name__
+    if not isinstance(model, BagEstimator):
+        raise ValueError(f"{path} holds a {name}. Use it from Python, with bagwise.load_model.")
+    if false_novel_rate is not None:
+        if not hasattr(model, "set_false_novel_rate"):
+            raise ValueError(f"--false-novel-rate does not apply to {name}.")
+        model.set_false_novel_rate(false_novel_rate)
+    return model
+
+
+def spelled_as_known(typed: ArrayLike, model: Any) -> NDArray[Any]:
+    """Return labels as the model spells them: in its case and spacing, or as its numbers."""
+    given = np.asarray(typed)
+    known = model.classes_.tolist()
+    exact = {str(name): name for name in known}
+    loose = {spelling_key(text): name for text, name in exact.items()}
+    spelled = np.full(len(given), None)
+    for text in np.unique(given[~is_missing(given)].astype(str)).tolist():
+        label = exact.get(text, loose.get(spelling_key(text), text))
+        if str(label) != text:
+            say(f"Note: {text!r} is taken as the model's class {label!r}.")
+        if isinstance(label, str) and not isinstance(known[0], str):
+            if not label.removeprefix("-").isdecimal():
+                raise ValueError(f"The model's classes are numbers, {known}, but {text!r} is not.")
+            label = int(label)
+        spelled[given.astype(str) == text] = label
+    return spelled

@@ -1,0 +1,174 @@
+"""The page for ``predict``, ``find`` and ``discover``: the finding, plots, a table, and why."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bagwise.bags import Bags
+from bagwise.base import OpenSetEstimator, PUEstimator
+from bagwise.embedding.bag_map import map_bags
+from bagwise.predictions import (
+    Table,
+    candidate_name,
+    discovery_table,
+    last_step,
+    prediction_table,
+    summarise,
+)
+from bagwise.report.evidence import evidence_for
+from bagwise.report.page import figure_uri, write_page
+from bagwise.report.plots import plot_map, plot_scores
+
+MAX_ROWS = 2000
+MAX_CARDS = 150
+MAX_MAP_POINTS = 1500
+
+
+@dataclass(frozen=True)
+class _Section:
+    """The bags that got one answer, leading ones first."""
+
+    name: str
+    positions: NDArray[np.int64]
+    leading: str
+    stressed: bool
+
+
+def write_report(
+    path: str | PathLike[str],
+    model: Any,
+    bags: Any,
+    *,
+    discovery: Any = None,
+    source: str | PathLike[str] | None = None,
+    table: Table | None = None,
+    finding: str | None = None,
+) -> None:
+    """Write one self-contained HTML page on what a fitted model makes of `bags`.
+
+    Parameters
+    ----------
+    discovery : optional
+        What `discover_classes` found in these bags.
+    source : path, optional
+        The folder that the bags were read from, so that photographs and texts can be shown.
+    table, finding : optional
+        The `prediction_table`, if you have it already, and the sentence that opens the page.
+    """
+    model, bags = last_step(model, bags)
+    if table is None:
+        table = (
+            discovery_table(model, bags, discovery) if discovery else prediction_table(model, bags)
+        )
+    finding = finding or (discovery.summary if discovery else summarise(model, bags, table))
+    score_name = "novelty_score" if "novelty_score" in table else "score"
+    sections = _sections(model, table, table[score_name], discovery)
+    by_turns = _by_turns(sections)
+    listed, carded = by_turns[:MAX_ROWS], np.sort(by_turns[:MAX_CARDS])
+    listed = listed[np.argsort(-table[score_name][listed], kind="stable")]
+    folder = None if source is None else Path(source)
+    cards = _cards(model, bags, table, carded, folder)
+    names = [name for name in table if name != "label" and not name.startswith("similar_")]
+    write_page(
+        path,
+        "bags.html",
+        title=f"{type(model).__name__} on {folder.name if folder else f'{len(bags):,} bags'}",
+        finding=finding,
+        figures=[
+            _score_figure(model, table[score_name], score_name),
+            _map_figure(model, bags, sections),
+        ],
+        n_bags=len(bags),
+        names=names,
+        rows=list(zip(*(table[name][listed].tolist() for name in names), strict=True)),
+        links={row: cards[at]["anchor"] for row, at in enumerate(listed.tolist()) if at in cards},
+        sections=[
+            {
+                "name": section.name,
+                "size": len(section.positions),
+                "leading": section.leading,
+                "evidence_for": "positive" if isinstance(model, PUEstimator) else "the answer",
+                "cards": shown,
+            }
+            for section in sections
+            if (shown := [cards[at] for at in section.positions.tolist() if at in cards])
+        ],
+    )
+
+
+def _sections(model: Any, table: Table, scores: NDArray[Any], discovery: Any) -> list[_Section]:
+    sections = []
+    order = np.argsort(-scores, kind="stable")
+    if discovery:
+        for number, group in enumerate(discovery.groups):
+            others = np.setdiff1d(np.flatnonzero(discovery.labels == number), group.typical_bags)
+            members = np.concatenate([group.typical_bags, others])
+            sections.append(_Section(candidate_name(number), members, "most typical", True))
+        order = order[discovery.labels[order] < 0]
+    threshold = _threshold(model)
+    answers = table["prediction"].astype(str)
+    for answer in dict.fromkeys(answers[order].tolist()):
+        members = order[answers[order] == answer]
+        stressed = threshold is not None and bool(scores[members[0]] > threshold)
+        if isinstance(model, OpenSetEstimator) and not stressed:
+            sections.append(_Section(answer, members[::-1], "least novel", False))
+        else:
+            sections.append(_Section(answer, members, "highest-scoring", stressed))
+    return sections
+
+
+def _by_turns(sections: list[_Section]) -> NDArray[np.int64]:
+    """Order all bags so that the sections take turns, and stressed ones take three each."""
+    turns = [np.arange(len(each.positions)) / (3 if each.stressed else 1) for each in sections]
+    positions = np.concatenate([each.positions for each in sections])
+    return positions[np.argsort(np.concatenate(turns), kind="stable")]
+
+
+def _cards(
+    model: Any, bags: Bags, table: Table, positions: NDArray[np.int64], source: Path | None
+) -> dict[int, dict[str, Any]]:
+    explains = hasattr(model, "instance_scores")
+    scores = model.instance_scores(bags[positions]) if explains else [None] * len(positions)
+    similar = [values for name, values in table.items() if name.startswith("similar_")]
+    facts = [name for name in ("nearest_class", "novelty_score", "score") if name in table]
+    return {
+        position: {
+            "anchor": f"bag-{position}",
+            "id": table["bag"][position],
+            "prediction": table["prediction"][position],
+            "facts": {name: table[name][[position]].tolist()[0] for name in facts},
+            "similar": [ids[position] for ids in similar],
+            "why": evidence_for(bags[[position]], own, source) if explains else None,
+        }
+        for position, own in zip(positions.tolist(), scores, strict=True)
+    }
+
+
+def _threshold(model: Any) -> float | None:
+    if isinstance(model, OpenSetEstimator):
+        return model.threshold_
+    return 0.0 if isinstance(model, PUEstimator) else None
+
+
+def _score_figure(model: Any, scores: NDArray[Any], name: str) -> tuple[str, str]:
+    threshold = _threshold(model)
+    axes = plot_scores(scores, threshold, name=name.replace("_", " "))
+    called = "positive" if isinstance(model, PUEstimator) else "novel"
+    caption = f"Bags to the right of the threshold are called {called}."
+    return figure_uri(axes.figure), "The predicted class's score." if threshold is None else caption
+
+
+def _map_figure(model: Any, bags: Bags, sections: list[_Section]) -> tuple[str, str]:
+    owner = np.empty(len(bags), np.int64)
+    for number, section in enumerate(sections):
+        owner[section.positions] = number
+    drawn = np.sort(np.random.default_rng(0).permutation(len(bags))[:MAX_MAP_POINTS])
+    names = np.array([section.name for section in sections])[owner[drawn]]
+    stressed = np.array([section.stressed for section in sections])[owner[drawn]]
+    axes = plot_map(map_bags(bags[drawn]), names, stressed=stressed)
+    sample = f" A random {len(drawn):,} of the bags are drawn." if len(drawn) < len(bags) else ""
+    return figure_uri(axes.figure), f"Similar bags lie close together.{sample}"

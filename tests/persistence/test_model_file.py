@@ -1,0 +1,94 @@
+import json
+import zipfile
+
+import numpy as np
+import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
+
+from bagwise import MiGraph, load_model, save_model
+from bagwise.datasets import make_digit_bags
+
+BAGS, Y = make_digit_bags(12)
+
+
+@pytest.fixture
+def model():
+    return MiGraph().fit(BAGS, Y)
+
+
+@pytest.fixture
+def saved(model, tmp_path):
+    save_model(model, tmp_path / "m.bagwise")
+    return tmp_path / "m.bagwise"
+
+
+def rewrite_description(path, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    description = json.loads(members["model.json"])
+    change(description)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in (members | {"model.json": json.dumps(description)}).items():
+            archive.writestr(name, content)
+
+
+def test_plain_values_come_back_with_their_types(model, saved):
+    model.kept_ = {1: (np.float32(2), -np.inf, None), "array": [True, b"x", "tuple"]}
+    save_model(model, saved)
+    assert repr(load_model(saved).kept_) == repr(model.kept_)
+
+
+def test_a_pipeline_is_saved(model, saved):
+    save_model(make_pipeline(model), saved)
+    assert load_model(saved).predict(BAGS).tolist() == model.predict(BAGS).tolist()
+
+
+def test_a_foreign_part_is_named_and_the_old_file_stays(model, saved):
+    before = saved.read_bytes()
+    model.extra_ = SVC()
+    with pytest.raises(ValueError, match=r"model\.extra_, a SVC"):
+        save_model(model, saved)
+    assert saved.read_bytes() == before
+
+
+def test_an_interrupted_write_leaves_the_old_file_and_no_litter(model, saved, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(np, "save", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        save_model(model, saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_cut_flipped_and_foreign_files_are_refused(saved, tmp_path):
+    whole = saved.read_bytes()
+    middle = whole.index(b"\x93NUMPY") + 130
+    np.savez(tmp_path / "other.npz", X=np.ones(3))
+    flipped = whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :]
+    for content in (b"", whole[:-40], b"bag,x\n", (tmp_path / "other.npz").read_bytes(), flipped):
+        saved.write_bytes(content)
+        with pytest.raises(ValueError, match=r"m\.bagwise is (not a bagwise model|damaged)"):
+            load_model(saved)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda description: description.update(format_version=99), "Upgrade bagwise"),
+        (lambda description: description["model"].update({"class": "os.system"}), "damaged"),
+    ],
+)
+def test_unknown_versions_and_classes_are_refused(saved, change, message):
+    rewrite_description(saved, change)
+    with pytest.raises(ValueError, match=message):
+        load_model(saved)
+
+
+def test_a_model_larger_than_memory_is_refused(saved, monkeypatch):
+    monkeypatch.setenv("BAGWISE_MEMORY_GB", "0.000001")
+    with pytest.raises(ValueError, match="GB of memory"):
+        load_model(saved)
