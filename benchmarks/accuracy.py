@@ -19,6 +19,7 @@ import polars as pl
 from rivals import LargestNorm, do_it_yourself
 
 from bagwise import Bags
+from bagwise.cli.options import configure
 from bagwise.evaluation import (
     CrossValidation,
     Dataset,
@@ -28,7 +29,6 @@ from bagwise.evaluation import (
     evaluate,
 )
 from bagwise.evaluation.results import MEAN, NEVER_REJECTS
-from bagwise.evaluation.settings import parse_setting, with_parameters
 from bagwise.messages import show_progress
 from bagwise.registry import make_estimator
 
@@ -68,7 +68,7 @@ def build(method, settings, job):
     """Make the estimator for a ``--method`` name or a rival's name, with ``--set`` applied."""
     rivals = {"do-it-yourself": do_it_yourself(job), "largest-norm": LargestNorm()}
     estimator = rivals[method] if method in rivals else make_estimator(method, job)
-    return with_parameters(estimator, dict(map(parse_setting, settings)))
+    return configure(estimator, settings, seed=0)
 
 
 def record(table, path, order):

@@ -32,7 +32,7 @@ class OutlierThenSVM(ClassifierMixin, BaseEstimator):
 
 
 class LargestNorm(ClassifierMixin, BaseEstimator):
-    """Rank bags by their longest instance. It uses no labels, so it shows when a task is trivial."""
+    """Rank bags by their longest instance. It uses no labels, so it exposes trivial tasks."""
 
     def fit(self, bags, y):
         self.classes_ = np.unique(y)

@@ -60,6 +60,7 @@ def load_outcome(path: Path) -> Outcome | None:
 
 def save_outcome(outcome: Outcome, path: Path) -> None:
     """Store an outcome, whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)  # a run that shared it may have tidied up
     with atomic_write(path) as file:
         file.write(json.dumps(asdict(outcome)).encode())
 

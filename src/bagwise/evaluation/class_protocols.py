@@ -35,6 +35,12 @@ class NovelClassProtocol(Protocol):
 
     repeats: int = 2
 
+    def describe(self) -> str:
+        """Say in a sentence what is done."""
+        return (
+            f"Each class is hidden in turn, and half of the rest trains. Repeats: {self.repeats}."
+        )
+
     def _splits(self, dataset: Dataset, seed: int) -> Iterator[Split]:
         classes, sizes = np.unique(dataset.labels, return_counts=True)
         if len(classes) < 3:
@@ -104,6 +110,10 @@ class CrossValidation(Protocol):
     case_name: ClassVar[str] = "fold"
 
     folds: int = 10
+
+    def describe(self) -> str:
+        """Say in a sentence what is done."""
+        return f"Stratified {self.folds}-fold cross-validation. Repeats: {self.repeats}."
 
     def _splits(self, dataset: Dataset, seed: int) -> Iterator[Split]:
         if self.folds < 2:

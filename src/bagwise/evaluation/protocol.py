@@ -113,6 +113,10 @@ class Protocol(ABC):
         return {}
 
     @abstractmethod
+    def describe(self) -> str:
+        """Say in a sentence what is done."""
+
+    @abstractmethod
     def inner_score(self, model: Any, bags: Bags, targets: np.ndarray) -> float:
         """Score a tuning candidate on training bags that it has not seen."""
 

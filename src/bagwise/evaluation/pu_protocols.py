@@ -1,4 +1,4 @@
-"""The protocols for positive and unlabelled bags: one that copies no bag, and the MILBLE paper's."""
+"""The positive-unlabelled protocols: one that copies no bag, and the MILBLE paper's."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -42,6 +42,16 @@ class PUProtocol(Protocol):
     priors: tuple[float, ...] = (0.2, 0.4, 0.6, 0.8)
     estimate_prior: bool = True
     repeats: int = 3
+
+    def describe(self) -> str:
+        """Say in a sentence what is done."""
+        priors = ", ".join(f"{prior:g}" for prior in self.priors)
+        return (
+            f"Up to 20 positives are labelled, and up to 180 bags are unlabelled with priors "
+            f"{priors}. Repeats: {self.repeats}."
+            + " A measure marked * is taken with the prior estimated."
+            * self.estimate_prior
+        )
 
     def _splits(self, dataset: Dataset, seed: int) -> Iterator[Split]:
         if not self.priors or not all(0 < prior < 1 for prior in self.priors):
@@ -114,6 +124,10 @@ class MILBLEProtocol(PUProtocol):
 
     noise: Literal["relative", "absolute"] = "relative"
     repeats: int = 20
+
+    def describe(self) -> str:
+        """Say in a sentence what is done."""
+        return f"Bags are copied with noise before splitting. {super().describe()}"
 
     def _draw(
         self, dataset: Dataset, prior: float, rng: np.random.Generator

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from joblib import Parallel, cpu_count, delayed
+from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
 from bagwise.evaluation.checkpoint import Checkpoint, load_outcome, save_outcome
@@ -15,7 +16,6 @@ from bagwise.evaluation.dataset import Dataset
 from bagwise.evaluation.protocol import Outcome, Protocol
 from bagwise.evaluation.pu_protocols import MILBLEProtocol, PUProtocol
 from bagwise.evaluation.results import Record, Results
-from bagwise.evaluation.settings import with_parameters
 from bagwise.evaluation.trial import Trial
 from bagwise.evaluation.tuning import tuning_candidates
 from bagwise.messages import track, warn
@@ -151,9 +151,12 @@ def _variants(
         return {name: (estimator, name, {}) for name, estimator in estimators.items()}
     variants = {}
     for name, estimator in estimators.items():
+        if unknown := grid.keys() - estimator.get_params().keys():
+            known = ", ".join(estimator.get_params())
+            raise ValueError(f"{name} has no parameter {min(unknown)!r} to vary. It has: {known}.")
         for setting in ParameterGrid(dict(grid)):
             values = ", ".join(f"{key}={setting[key]}" for key in grid)
-            variant = with_parameters(estimator, setting)
+            variant = clone(estimator).set_params(**setting)
             variants[f"{name}({values})"] = (variant, name, {key: setting[key] for key in grid})
     return variants
 

@@ -1,0 +1,213 @@
+"""``bagwise evaluate``: measure methods on labelled data under a protocol."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from bagwise.cli.cluster import Scheduler, use_cluster
+from bagwise.cli.data_options import DataOptions, with_data_options
+from bagwise.cli.options import (
+    FalseNovelRate,
+    Report,
+    Seed,
+    Settings,
+    TableOutput,
+    configure,
+    parse_value,
+)
+from bagwise.cli.output import check_outputs, say, say_table, write_table
+from bagwise.messages import warn
+from bagwise.registry import DEFAULT_METHODS, Job, make_estimator
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from bagwise.evaluation import Dataset, Protocol, Results
+
+
+@with_data_options
+def evaluate(
+    data: Annotated[
+        list[Path], typer.Argument(metavar="DATA...", help="One or more labelled data sets.")
+    ],
+    *,
+    protocol: Annotated[
+        Literal["novel", "pu", "cv", "milble"],
+        typer.Option(
+            help="novel: hide each class in turn. pu: hide most labels. cv: cross-validate. "
+            "milble: as pu, but on noisy copies of bags as in the MILBLE paper."
+        ),
+    ],
+    method: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Repeat to compare (default: auto).")
+    ] = None,
+    output: TableOutput = None,
+    report: Report = None,
+    splits: Annotated[
+        Path | None, typer.Option(help="Also write this CSV, with a row for every split.")
+    ] = None,
+    positive: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LABEL", help="pu: the class to find; once, or once per DATA."),
+    ] = None,
+    prior: Annotated[
+        list[float] | None,
+        typer.Option(help="pu: a share of hidden positives; repeatable (default: 0.2 to 0.8)."),
+    ] = None,
+    noise: Annotated[
+        Literal["relative", "absolute"] | None,
+        typer.Option(help="milble: the noise on copies (default: relative)."),
+    ] = None,
+    folds: Annotated[int | None, typer.Option(min=2, help="cv: how many (default: 10).")] = None,
+    repeats: Annotated[
+        int | None, typer.Option(min=1, help="Default: 2 for novel, 3 pu, 1 cv, 20 milble.")
+    ] = None,
+    tune: Annotated[
+        bool, typer.Option("--tune", help="Search each method's grid inside the training bags.")
+    ] = False,
+    grid: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=A,B,...", help="Run each value, for a heat map; repeatable."),
+    ] = None,
+    settings: Settings = None,
+    false_novel_rate: FalseNovelRate = None,
+    seed: Seed = 0,
+    jobs: Annotated[
+        int | None, typer.Option(help="Splits to run at once, one core each; -1 for all cores.")
+    ] = None,
+    scheduler: Scheduler = None,
+    checkpoint: Annotated[
+        Path | None,
+        typer.Option(help="Keep finished splits in this folder for later runs to reuse."),
+    ] = None,
+    data_options: DataOptions,
+) -> None:
+    """Measure and compare methods on labelled data. After an interruption, run it again."""
+    check_outputs(output, report, splits, inputs=[*data, data_options.labels])
+    from bagwise import evaluation
+
+    plan = _protocol(protocol, seed, repeats=repeats, folds=folds, priors=prior, noise=noise)
+    estimators = _estimators(method or ["auto"], plan.job, settings or [], seed, false_novel_rate)
+    axes = dict(map(_grid_axis, grid or []))
+    if positive and plan.job != "pu":
+        raise ValueError(f"--positive does not apply to --protocol {protocol}.")
+
+    run = [[path.resolve() for path in data], plan, list(estimators), settings, grid, tune]
+    with use_cluster(scheduler), _checkpoint_folder(checkpoint, run) as folder:
+        datasets = _datasets(data, positive or [], data_options)
+        results = evaluation.evaluate(
+            estimators, datasets, plan, tune=tune, grid=axes, n_jobs=jobs, checkpoint=folder
+        )
+        if not results.records:
+            raise ValueError("Every method failed.")
+        write_table(_columns(results.table()), output)
+        if splits:
+            write_table(_columns(results.splits()), splits)
+        if report:
+            from bagwise.report.evaluation_page import write_evaluation_report
+
+            write_evaluation_report(report, results)
+    _summarise(results)
+
+
+def _protocol(name: str, seed: int, **options: Any) -> "Protocol":
+    from bagwise.evaluation import PROTOCOLS
+
+    given = {key: tuple(v) if isinstance(v, list) else v for key, v in options.items() if v}
+    if unused := given.keys() - {field.name for field in fields(PROTOCOLS[name])}:
+        flag = "--" + min(unused).replace("priors", "prior")
+        raise ValueError(f"{flag} does not apply to --protocol {name}.")
+    return PROTOCOLS[name](random_state=seed, **given)
+
+
+def _estimators(
+    methods: list[str], job: Job, settings: list[str], seed: int, false_novel_rate: float | None
+) -> dict[str, Any]:
+    """Build each method, and give it those of the settings that it has."""
+    names = [DEFAULT_METHODS[job] if name == "auto" else name for name in methods]
+    estimators = {name: make_estimator(name, job) for name in names}
+    if false_novel_rate is not None:
+        settings = [*settings, f"false_novel_rate={false_novel_rate}"]
+    parameters = {setting: setting.partition("=")[0] for setting in settings}
+    if "prior" in parameters.values():
+        raise ValueError("The protocol sets the prior. Choose which ones to try with --prior.")
+    anywhere = {name for estimator in estimators.values() for name in estimator.get_params()}
+    for estimator in estimators.values():
+        # A setting that no method has is passed on too, for `configure` to refuse.
+        only_others = anywhere - estimator.get_params().keys()
+        configure(estimator, [s for s in settings if parameters[s] not in only_others], seed)
+    return estimators
+
+
+def _grid_axis(text: str) -> tuple[str, list[Any]]:
+    name, _, values = text.partition("=")
+    if not (name and values):
+        raise ValueError(f"--grid {text} must be NAME=A,B,..., such as C=1,10,100.")
+    return name, [parse_value(value.strip()) for value in values.split(",")]
+
+
+def _datasets(paths: list[Path], positives: list[str], options: DataOptions) -> list["Dataset"]:
+    from bagwise.evaluation import Dataset
+
+    if len(positives) not in (0, 1, len(paths)):
+        raise ValueError(f"Give --positive once, or once for each of the {len(paths)} data sets.")
+    stems = [path.resolve().name if path.is_dir() else path.stem for path in paths]
+    datasets = []
+    for position, path in enumerate(paths):
+        name = stems[position] if stems.count(stems[position]) == 1 else str(path)
+        contents = options.read(path)
+        positive = positives[position % len(positives)] if positives else None
+        dataset = Dataset(name, contents.bags, contents.y)
+        spellings = {str(label): label for label in dataset.labels.tolist()}
+        dataset.positive = spellings.get(positive, positive) if positive else None
+        datasets.append(dataset)
+    return datasets
+
+
+@contextmanager
+def _checkpoint_folder(chosen: Path | None, run: Any) -> Iterator[Path | None]:
+    """Yield the user's folder, or else one in the cache that is removed once the run is done."""
+    if chosen:
+        yield chosen
+        return
+    from bagwise.encoders.cache import cache_folder
+
+    folder = cache_folder() / "evaluate" / hashlib.sha256(repr(run).encode()).hexdigest()[:16]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        warn(f"This run cannot resume if interrupted: {error}. Name a folder with --checkpoint.")
+    yield folder if folder.is_dir() else None
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _columns(table: "pl.DataFrame") -> dict[str, Any]:
+    return {column.name: column.to_numpy() for column in table}
+
+
+def _summarise(results: "Results") -> None:
+    from bagwise.evaluation import findings
+
+    if results.n_reused:
+        say(f"Resumed: {results.n_reused} splits were already done.")
+    say(results.protocol.describe())
+    _say_frame(findings.readable(results.summary()))
+    say(findings.headline(results))
+    if len(comparisons := findings.against_the_best(results)):
+        say("\nPaired tests; a Holm p-value above 0.05 means that the lead could be chance:")
+        _say_frame(comparisons)
+    if findings.can_rank(results):
+        say(findings.ranking(results))
+
+
+def _say_frame(table: "pl.DataFrame") -> None:
+    def text(value: Any) -> str:
+        return f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)
+
+    say_table({column.name: [text(value) for value in column] for column in table})
