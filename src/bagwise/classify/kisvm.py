@@ -1,0 +1,123 @@
+"""KI-SVM: the key-instance SVM."""
+
+from typing import Any
+
+import numpy as np
+
+from bagwise.bags import Bags
+from bagwise.base import Codes, Floats
+from bagwise.classify.kernel_expansion import KernelExpansion, kernel_between
+from bagwise.classify.per_class import total_history
+from bagwise.classify.quadratic import MEAN_SQUARED_DISTANCE, UNIT_SCALING, check_size
+from bagwise.classify.witness import WitnessClassifier
+from bagwise.embedding.scaling import Scaler
+from bagwise.parameters import COUNT, POSITIVE, one_of
+from bagwise.solvers.key_instance_svm import solve_key_instance_svm
+
+_N_COORDINATES = 20
+_N_LANDMARKS = 100
+
+
+class KISVM(WitnessClassifier):
+    """A convex relaxation of choosing each positive bag's key instance (Li et al. 2009).
+
+    Every choice of keys defines a kernel, and multiple-kernel learning mixes the choices that
+    cutting planes find. A bag's score is ``max_j f(x_j)``, and `instance_scores` gives f.
+
+    Parameters
+    ----------
+    variant : {"instance", "bag"}
+        The keys face every instance of the negative bags, or each negative bag's mean.
+    C : float
+        The price of a negative item's squared slack.
+    positive_weight : float
+        A positive bag's price, as a multiple of C.
+    kernel : {"rbf", "linear"}
+        1 is added to either, in place of an intercept.
+    gamma : float
+        Of the RBF kernel, in units of 1 / the mean squared distance between training instances.
+    max_iter : int
+        Most cutting planes.
+    positive_label : label, optional
+        Of two classes, the one with key instances, as in the paper. By default each class has them.
+    scaling : {"auto", "centred", "floored"}
+        The rule of `bagwise.embedding.scaling.Scaler`.
+
+    Attributes
+    ----------
+    objective_history_ : ndarray
+        ``½‖w‖² - ρ + ½ Σ C ξ²`` after each cutting plane, summed over the classes.
+    """
+
+    _constraints = {
+        "variant": one_of("instance", "bag"),
+        "C": POSITIVE,
+        "positive_weight": POSITIVE,
+        "kernel": one_of("rbf", "linear"),
+        "gamma": POSITIVE,
+        "max_iter": COUNT,
+        "scaling": UNIT_SCALING,
+    }
+    tuning_grid = {"C": [1.0, 10.0, 100.0], "gamma": [1.0, 4.0]}
+
+    def __init__(
+        self,
+        *,
+        variant: str = "instance",
+        C: float = 10.0,
+        positive_weight: float = 1.0,
+        kernel: str = "rbf",
+        gamma: float = 1.0,
+        max_iter: int = 20,
+        positive_label: Any = None,
+        scaling: str = "auto",
+    ) -> None:
+        self.variant = variant
+        self.C = C
+        self.positive_weight = positive_weight
+        self.kernel = kernel
+        self.gamma = gamma
+        self.max_iter = max_iter
+        self.positive_label = positive_label
+        self.scaling = scaling
+
+    def _fit(self, bags: Bags, codes: Codes) -> None:
+        n_items = len(bags) + (bags.n_instances if self.variant == "instance" else 0)
+        check_size(
+            self,
+            bags,
+            4 * bags.n_instances * (bags.n_instances + n_items)
+            + 20 * n_items**2
+            + 8 * self.max_iter * len(bags) * n_items,
+        )
+        self.scaler_ = Scaler.fit(bags, self.scaling)
+        X = self.scaler_.transform_instances(bags.instances)
+        gamma = self.gamma / MEAN_SQUARED_DISTANCE if self.kernel == "rbf" else None
+        kernel = kernel_between(X, X, gamma)
+        coordinates = _leading_eigenvectors(kernel)
+        kernel += 1
+        machines = [
+            solve_key_instance_svm(
+                kernel,
+                bags.sizes,
+                side,
+                coordinates,
+                pool_negatives=self.variant == "bag",
+                costs=(self.C * self.positive_weight, self.C),
+                max_iter=self.max_iter,
+            )
+            for side in self._sides(codes)
+        ]
+        coefficients = np.column_stack([machine.coefficients for machine in machines])
+        self.scorers_ = KernelExpansion.compact(X, coefficients, coefficients.sum(axis=0), gamma)
+        self.objective_history_ = total_history([m.objective_history for m in machines])
+
+    def _evidence(self, bags: Bags) -> Floats:
+        return self.scorers_.scores(self.scaler_.transform_instances(bags.instances))
+
+
+def _leading_eigenvectors(kernel: Floats) -> Floats:
+    """Approximate them, up to scale, from evenly spaced rows of the kernel."""
+    rows = kernel[:: 1 + len(kernel) // _N_LANDMARKS].astype(np.float64)
+    _, directions = np.linalg.eigh(rows @ rows.T)
+    return rows.T @ directions[:, -_N_COORDINATES:]
