@@ -1,0 +1,128 @@
+"""Class-balanced ridge regression of labelled against unlabelled bags, for all folds at once."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from sklearn.utils import gen_batches
+
+from bagwise.base import Codes, Floats
+from bagwise.pu.folds import Mask, training_masks
+
+_CHUNK_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class FoldRidge:
+    """One linear scorer for each fold, and last the full model. Each averages 0 on its own U.
+
+    Attributes
+    ----------
+    coefs : array of shape (n_folds + 1, n_columns)
+    intercepts : array of shape (n_folds + 1,)
+    """
+
+    coefs: Floats
+    intercepts: Floats
+
+    @classmethod
+    def fit(
+        cls,
+        features: Floats,
+        is_labelled: Mask,
+        folds: Codes,
+        owners: Codes,
+        penalty: float,
+        metric: Floats | None = None,
+    ) -> Self:
+        """Minimise ``mean_P (f - 1)² + mean_U (f + 1)² + penalty · variance · wᵀ metric w``.
+
+        Parameters
+        ----------
+        features : array of shape (n_bags, n_columns)
+        is_labelled, folds : arrays of shape (n_bags,)
+        owners : array of shape (n_columns,)
+            The bag that each column compares with. It is dropped from the fold that holds that
+            bag out, or the bag would be recognised by its own instances.
+        penalty : float
+            In units of the features' total variance, measured in the metric.
+        metric : array of shape (n_columns, n_columns), optional
+            The default is the identity. The kernel among the columns gives kernel ridge.
+        """
+        centre = features.mean(axis=0, dtype=np.float64)
+        sides = (is_labelled, ~is_labelled)
+        totals = [_Sums.of(features, side, centre) for side in sides]
+        covariance = (totals[0].products + totals[1].products) / len(features)
+        if metric is not None:
+            variance = np.trace(np.linalg.solve(metric, covariance))
+
+        masks = training_masks(folds)
+        coefs, intercepts = np.zeros((len(masks), len(centre))), np.zeros(len(masks))
+        for model, training in enumerate(masks):
+            in_use = np.flatnonzero(training[owners])
+            if not len(in_use):
+                continue
+            labelled, unlabelled = (
+                total.without(_Sums.of(features, side & ~training, centre))
+                for total, side in zip(totals, sides, strict=True)
+            )
+            system, gap = _normal_equations(labelled, unlabelled)
+            if metric is None:
+                ridge = penalty * max(covariance.diagonal()[in_use].sum(), 1e-12)
+                system[np.diag_indices_from(system)] += ridge
+            else:
+                system += penalty * max(variance, 1e-12) * metric
+            factor = cho_factor(system[in_use][:, in_use], overwrite_a=True, check_finite=False)
+            coefs[model, in_use] = cho_solve(factor, gap[in_use], check_finite=False)
+            intercepts[model] = -(centre + unlabelled.mean) @ coefs[model]
+        return cls(coefs, intercepts)
+
+    def held_out_scores(self, features: Floats, folds: Codes) -> Floats:
+        """Score each row of `features` with the model of its fold."""
+        return np.concatenate(
+            [
+                np.einsum("ij,ij->i", features[rows], self.coefs[folds[rows]])
+                + self.intercepts[folds[rows]]
+                for rows in gen_batches(len(features), _CHUNK_ROWS)
+            ]
+        )
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """Sums over some rows, from which those of a fold can be taken away."""
+
+    count: int
+    values: Floats
+    products: Floats
+
+    @classmethod
+    def of(cls, features: Floats, chosen: Mask, centre: Floats) -> "_Sums":
+        rows = np.flatnonzero(chosen)
+        values, products = np.zeros(len(centre)), np.zeros((len(centre), len(centre)))
+        for start in range(0, len(rows), _CHUNK_ROWS):
+            centred = features[rows[start : start + _CHUNK_ROWS]] - centre
+            values += centred.sum(axis=0)
+            products += centred.T @ centred
+        return cls(len(rows), values, products)
+
+    @property
+    def mean(self) -> Floats:
+        return self.values / self.count
+
+    def without(self, part: "_Sums") -> "_Sums":
+        if not part.count:
+            return self
+        return _Sums(
+            self.count - part.count, self.values - part.values, self.products - part.products
+        )
+
+
+def _normal_equations(labelled: _Sums, unlabelled: _Sums) -> tuple[Floats, Floats]:
+    """Eliminate the intercept, which centres the features midway between the two sides."""
+    both = labelled.mean + unlabelled.mean
+    system = labelled.products / labelled.count
+    system += unlabelled.products / unlabelled.count
+    system -= np.outer(both, both / 2)
+    return system, labelled.mean - unlabelled.mean

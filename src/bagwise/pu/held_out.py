@@ -1,0 +1,151 @@
+"""What out-of-fold scores say: whether the positives stand out, and how many are hidden."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.stats import mannwhitneyu
+from sklearn.base import clone
+
+from bagwise.bags import Bags
+from bagwise.base import Codes, Floats, PUEstimator
+from bagwise.messages import track, warn
+from bagwise.pu.folds import NEVER_HELD_OUT, Mask, assign_folds, group_codes, training_masks
+from bagwise.pu.prior import best_bin_prior, prior_interval
+
+N_FOLDS = 5
+
+# Out-of-fold scores depend on one another, which widens the rank test's null distribution. This
+# nominal level lets through about one in twenty sets of random marks.
+_SIGNIFICANCE = 0.01
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What the out-of-fold scores of the training bags show.
+
+    Attributes
+    ----------
+    scores : ndarray of shape (n_bags,)
+        Those scores, less `threshold`.
+    threshold : float
+        The score that a share `prior` of the unlabelled bags exceed.
+    prior : float
+        As given, or else estimated.
+    prior_interval : (float, float)
+        What the scores make plausible, whether or not the prior was given.
+    separable : bool
+        Whether the labelled bags rank above the unlabelled ones by more than chance.
+    """
+
+    scores: Floats
+    threshold: float
+    prior: float
+    prior_interval: tuple[float, float]
+    separable: bool
+
+
+def assess(
+    scores: Floats, bags: Bags, is_labelled: Mask, folds: Codes, prior: float | None
+) -> Assessment:
+    """Assess out-of-fold `scores`, and warn if they cannot be trusted."""
+    groups = group_codes(bags)
+    labelled, unlabelled = scores[is_labelled], scores[~is_labelled]
+    by_group = [_group_means(scores[side], groups[side]) for side in (is_labelled, ~is_labelled)]
+    separable = False
+    if (folds == NEVER_HELD_OUT).any():
+        warn(
+            "The labelled positives, or the unlabelled bags, are all one bag or one group, so they "
+            "cannot be held out. The ranking is unchecked, and the share of positives cannot be "
+            "estimated: label more bags, or give the prior."
+        )
+    else:
+        test = mannwhitneyu(*by_group, alternative="greater", method="asymptotic")
+        separable = bool(test.pvalue < _SIGNIFICANCE)
+        if not separable:
+            auc = test.statistic / (len(by_group[0]) * len(by_group[1]))
+            warn(
+                "The labelled positives cannot be told from the unlabelled bags: held out, they "
+                f"rank no better than chance allows (AUC {auc:.2f}). Either the method finds no "
+                "signal, too few bags are labelled, or most unlabelled bags are positive."
+            )
+    interval = (0.0, 1.0)
+    if separable:
+        interval = prior_interval(labelled, unlabelled, len(by_group[0]), len(by_group[1]))
+    prior = best_bin_prior(labelled, unlabelled) if prior is None else float(prior)
+    threshold = prior_threshold(unlabelled, prior)
+    return Assessment(scores - threshold, threshold, prior, interval, separable)
+
+
+def prior_threshold(unlabelled: Floats, prior: float) -> float:
+    """Return the score that a share `prior` of these exceed, midway between two of them."""
+    return float(np.quantile(unlabelled, 1 - prior, method="hazen"))
+
+
+def own_fold_scores(by_model: Floats, is_labelled: Mask, folds: Codes) -> Floats:
+    """Pick each bag's score from the model that did not see it, on a scale common to all models.
+
+    `by_model` has shape (n_bags, n_models), in the order of `needed_masks`. Each model is
+    standardised by the unlabelled bags that trained it.
+    """
+    scores = np.empty(len(folds))
+    for model, training in enumerate(needed_masks(folds)):
+        own = folds == (NEVER_HELD_OUT if training.all() else model)
+        reference = by_model[training & ~is_labelled, model]
+        scores[own] = (by_model[own, model] - reference.mean()) / spread(reference)
+    return scores
+
+
+def spread(scores: Floats) -> float:
+    """Return the standard deviation, or 1 if the scores differ only by rounding."""
+    deviation = float(scores.std())
+    return deviation if deviation > 1e-9 else 1.0
+
+
+def assess_by_refitting(
+    estimator: Any, bags: Bags, is_labelled: Mask, prior: float | None, random_state: int | None
+) -> Assessment:
+    """Assess a PU estimator that keeps no out-of-fold scores, by fitting a clone to each fold."""
+    folds = assign_folds(bags, is_labelled, N_FOLDS, np.random.default_rng(random_state))
+    by_model = [
+        clone(estimator).fit(bags[training], is_labelled[training]).decision_function(bags)
+        for training in track(needed_masks(folds), "Fitting folds")
+    ]
+    scores = own_fold_scores(np.column_stack(by_model), is_labelled, folds)
+    return assess(scores, bags, is_labelled, folds, prior)
+
+
+def needed_masks(folds: Codes) -> list[Mask]:
+    """Return `training_masks`, with the full model only if some bag is never held out."""
+    masks = training_masks(folds)
+    return masks if (folds == NEVER_HELD_OUT).any() else masks[:-1]
+
+
+class HeldOutPUEstimator(PUEstimator):
+    """A PU estimator that scores its training bags out of fold.
+
+    Attributes
+    ----------
+    prior_ : float
+        The share of positives among the unlabelled bags, as given or else estimated.
+    prior_interval_ : (float, float)
+        The shares that the data makes plausible; (0, 1) unless `separable_`.
+    held_out_scores_ : ndarray of shape (n_training_bags,)
+        Each training bag's score from a model that saw neither it nor its group; above 0 means
+        positive. Use these, not `decision_function`, to rank the unlabelled training bags.
+    separable_ : bool
+        False when the labelled bags rank no better than chance. `fit` then warns.
+    """
+
+    prior: float | None
+
+    def _assess(self, scores: Floats, bags: Bags, is_labelled: Mask, folds: Codes) -> Assessment:
+        found = assess(scores, bags, is_labelled, folds, self.prior)
+        self.prior_, self.prior_interval_ = found.prior, found.prior_interval
+        self.held_out_scores_, self.separable_ = found.scores, found.separable
+        return found
+
+
+def _group_means(scores: Floats, groups: Codes) -> Floats:
+    _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return np.bincount(codes, scores) / sizes

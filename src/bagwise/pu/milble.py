@@ -1,0 +1,226 @@
+"""MILBLE: multi-instance PU learning with a bi-level embedding."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from bagwise.bags import Bags
+from bagwise.base import Codes, Floats
+from bagwise.blockwise import map_blocks
+from bagwise.classify.quadratic import UNIT_SCALING
+from bagwise.embedding.pooling import pool_bags
+from bagwise.embedding.scaling import Scaler
+from bagwise.limits import check_memory
+from bagwise.messages import track
+from bagwise.pairwise import instance_kernel, pooled_instance_kernel
+from bagwise.parameters import COUNT, NON_NEGATIVE, NONE, POSITIVE, SHARE, one_of
+from bagwise.pu.folds import Mask, assign_folds
+from bagwise.pu.held_out import (
+    N_FOLDS,
+    HeldOutPUEstimator,
+    needed_masks,
+    own_fold_scores,
+    prior_threshold,
+    spread,
+)
+from bagwise.solvers.bilevel_descent import BilevelProblem, BilevelSolution, bilevel_descent
+
+_CHUNK_ROWS = 8192
+
+
+class MILBLE(HeldOutPUEstimator):
+    """MILBLE, reconstructed from the prose of its paper.
+
+    Tang, Xu, Luo and Hou, "Multi-instance positive and unlabeled learning with bi-level
+    embedding", Intelligent Data Analysis 26(3), 2022.
+
+    The instances of the p labelled bags and the u whole unlabelled bags are embedded in one space,
+    where ``f = w·φ + b`` and weights a_i on the simplex minimise::
+
+        ½‖w‖² + (C1/p) Σ_i [Σ_j a_ij (1 - f(x_ij))₊² + γ‖a_i‖²] + (C2/u) Σ_U (f(B) - (2π - 1))₊²
+
+    A bag scores as its best instance. Time is linear in the number of instances, and only the
+    embedding of the labelled instances and unlabelled bags is held in memory.
+
+    Parameters
+    ----------
+    prior : float, optional
+        π, the share of positives among the unlabelled bags. Estimated when omitted.
+    positive_cost, unlabelled_cost : float
+        C1 and C2.
+    weight_penalty : float
+        γ. Smaller values put a labelled bag's weight on fewer instances.
+    embedding : {"kernel", "minimax"}
+        "kernel" maps an instance to its Gaussian similarities to landmarks, and a bag to their
+        mean. "minimax" is the paper read literally: [x; x] and [min; max].
+    n_landmarks : int
+        How many labelled instances the kernel embedding draws.
+    scaling : {"auto", "centred", "floored"}
+        See `bagwise.embedding.scaling.Scaler`.
+    max_iter : int
+    tol : float
+        Stop when a round lowers the objective by less than this share.
+    random_state : int
+
+    Attributes
+    ----------
+    instance_weights_ : ndarray of shape (n_labelled_instances,)
+        The weights a, in the order of the labelled bags' instances; they sum to 1 in each bag.
+    objective_history_ : ndarray
+        The objective at the start and after each round of the final fit.
+    coef_, intercept_ : ndarray of shape (n_embedded,) and float
+        The scorer, on the embedding before it is standardised.
+    threshold_ : float
+        The score that a share `prior_` of the unlabelled training bags exceed.
+    prior_, prior_interval_, held_out_scores_, separable_
+        See `HeldOutPUEstimator`.
+    """
+
+    _constraints = {
+        "prior": SHARE | NONE,
+        "positive_cost": POSITIVE,
+        "unlabelled_cost": POSITIVE,
+        "weight_penalty": POSITIVE,
+        "embedding": one_of("kernel", "minimax"),
+        "n_landmarks": COUNT,
+        "scaling": UNIT_SCALING,
+        "max_iter": COUNT,
+        "tol": NON_NEGATIVE,
+    }
+    tuning_grid = [
+        {"positive_cost": [1.0, 10.0, 100.0], "unlabelled_cost": [1.0, 10.0, 100.0]},
+        {"weight_penalty": [0.1, 10.0]},
+    ]
+
+    def __init__(
+        self,
+        *,
+        prior: float | None = None,
+        positive_cost: float = 10.0,
+        unlabelled_cost: float = 10.0,
+        weight_penalty: float = 1.0,
+        embedding: str = "kernel",
+        n_landmarks: int = 200,
+        scaling: str = "auto",
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        random_state: int | None = 0,
+    ) -> None:
+        self.prior = prior
+        self.positive_cost = positive_cost
+        self.unlabelled_cost = unlabelled_cost
+        self.weight_penalty = weight_penalty
+        self.embedding = embedding
+        self.n_landmarks = n_landmarks
+        self.scaling = scaling
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def _fit(self, bags: Bags, is_labelled: Mask) -> None:
+        rng = np.random.default_rng(self.random_state)
+        self.scaler_ = Scaler.fit(bags, self.scaling)
+        owners = self._draw_landmarks(bags, is_labelled, rng)
+        instances, unlabelled = self._embed_training_bags(bags, is_labelled)
+        centre = unlabelled.mean(axis=0, dtype=np.float64)
+        scale = spread(unlabelled - centre) * np.sqrt(len(centre))
+        for embedded in (instances, unlabelled):
+            embedded -= centre
+            embedded /= scale
+        offsets = np.append(0, np.cumsum(bags.sizes[is_labelled]))
+
+        def solve(training: Mask, target: float) -> BilevelSolution:
+            labelled_costs, unlabelled_costs = training[is_labelled], training[~is_labelled]
+            problem = BilevelProblem(
+                instances,
+                offsets,
+                unlabelled,
+                self.positive_cost * labelled_costs / labelled_costs.sum(),
+                self.unlabelled_cost * unlabelled_costs / unlabelled_costs.sum(),
+                # A held-out bag must not be recognised by its own instances.
+                in_use=np.ones(len(centre), bool) if owners is None else training[owners],
+                target=target,
+                weight_penalty=self.weight_penalty,
+            )
+            found = bilevel_descent(problem, self.max_iter, self.tol)
+            coef = found.coef / scale
+            return replace(found, coef=coef, intercept=float(found.intercept - centre @ coef))
+
+        # The target barely affects the ranking, so the folds need no prior.
+        folds = assign_folds(bags, is_labelled, N_FOLDS, rng)
+        coefs = [solve(mask, 0.0).coef for mask in track(needed_masks(folds), "Fitting folds")]
+        by_model = self._best_scores(bags, np.column_stack(coefs))
+        self._assess(own_fold_scores(by_model, is_labelled, folds), bags, is_labelled, folds)
+
+        final = solve(np.ones(len(bags), bool), 2 * self.prior_ - 1)
+        self.coef_, self.intercept_ = final.coef, final.intercept
+        self.instance_weights_, self.objective_history_ = final.instance_weights, final.history
+        scores = self._best_scores(bags, self.coef_) + self.intercept_
+        self.threshold_ = prior_threshold(scores[~is_labelled], self.prior_)
+
+    def _decision(self, bags: Bags) -> Floats:
+        return np.maximum.reduceat(self._instance_scores(bags), bags.offsets[:-1])
+
+    def _instance_scores(self, bags: Bags) -> Floats:
+        return self._project(bags, self.coef_) + (self.intercept_ - self.threshold_)
+
+    def _draw_landmarks(
+        self, bags: Bags, is_labelled: Mask, rng: np.random.Generator
+    ) -> Codes | None:
+        """Set ``landmarks_``, and return the bag that each one came from."""
+        self.landmarks_ = None
+        if self.embedding == "minimax":
+            return None
+        owners = bags.bag_index
+        candidates = np.flatnonzero(is_labelled[owners])
+        rows = rng.permutation(candidates)[: self.n_landmarks]
+        self.landmarks_ = self.scaler_.transform_instances(bags.take_instances(rows))
+        return owners[rows]
+
+    def _embed_training_bags(self, bags: Bags, is_labelled: Mask) -> tuple[Floats, Floats]:
+        """Return the embedded instances of the labelled bags, and the embedded unlabelled bags."""
+        width = 2 * bags.n_features if self.landmarks_ is None else len(self.landmarks_)
+        n_instances = int(bags.sizes[is_labelled].sum())
+        check_memory(
+            4 * width * (n_instances + 4 * len(bags)),
+            f"MILBLE's embedding of {n_instances:,} labelled instances",
+            "PUClassifier (--method pu) holds one vector per bag.",
+        )
+        instances, filled, unlabelled = np.empty((n_instances, width), np.float32), 0, []
+        blocks = map_blocks(self._embed_block, bags, is_labelled, description="Embedding bags")
+        for of_instances, of_bags in blocks:
+            instances[filled : filled + len(of_instances)] = of_instances
+            filled += len(of_instances)
+            unlabelled.extend(of_bags)
+        return instances, np.array(unlabelled, np.float32)
+
+    def _embed_block(self, block: Bags, is_labelled: Mask) -> tuple[Floats, Floats]:
+        scaled = self.scaler_.transform(block)
+        if self.landmarks_ is None:
+            of_bags = pool_bags(scaled, ("min", "max"))
+        else:
+            of_bags = pooled_instance_kernel(scaled, self.landmarks_, [1.0])[0, 0]
+        labelled_rows = scaled.instances[is_labelled[block.bag_index]]
+        return self._embed_instances(labelled_rows), of_bags[~is_labelled]
+
+    def _embed_instances(self, scaled: Floats) -> Floats:
+        if self.landmarks_ is None:
+            return np.hstack([scaled, scaled])
+        if not len(scaled):
+            return np.empty((0, len(self.landmarks_)), np.float32)
+        return instance_kernel(scaled, self.landmarks_, 1.0)
+
+    def _project(self, block: Bags, coef: Floats) -> Floats:
+        """Return each instance's embedding times `coef`, a vector or one column per model."""
+        scaled = self.scaler_.transform_instances(block.instances)
+        chunks = gen_batches(len(scaled), _CHUNK_ROWS)
+        return np.concatenate([self._embed_instances(scaled[rows]) @ coef for rows in chunks])
+
+    def _best_in_block(self, block: Bags, coef: Floats) -> Floats:
+        return np.maximum.reduceat(self._project(block, coef), block.offsets[:-1])
+
+    def _best_scores(self, bags: Bags, coef: Floats) -> Floats:
+        score = partial(self._best_in_block, coef=coef)
+        return np.concatenate(list(map_blocks(score, bags, description="Scoring bags")))

@@ -1,0 +1,178 @@
+"""PU-SKC: a convex PU classifier on the minimax statistic of each bag."""
+
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from bagwise.bags import Bags
+from bagwise.base import Codes, Floats
+from bagwise.embedding.pooling import pool_bags
+from bagwise.embedding.scaling import Scaler
+from bagwise.limits import check_memory
+from bagwise.messages import track, warn
+from bagwise.pairwise import instance_kernel
+from bagwise.parameters import COUNT, NONE, POSITIVE, SHARE, one_of
+from bagwise.pu.folds import Mask, assign_folds
+from bagwise.pu.held_out import (
+    N_FOLDS,
+    HeldOutPUEstimator,
+    needed_masks,
+    own_fold_scores,
+    prior_threshold,
+    spread,
+)
+from bagwise.solvers.double_hinge import DoubleHingeSolution, solve_double_hinge
+
+_DEFAULT_PENALTY = 0.01
+_AUTHORS_DEGREES = (1, 2, 3)
+_AUTHORS_PENALTIES = (1.0, 1e-3, 1e-6)
+_SMALLEST_PENALTY = 1e-8
+_SLOW_BAGS = 5000
+_ADVICE = "PUClassifier (--method pu) takes time and memory in proportion to the data."
+
+
+class PUSKC(HeldOutPUEstimator):
+    """PU-SKC, the positive-unlabelled set kernel classifier.
+
+    Bao, Sakai, Sato and Sugiyama, "Convex formulation of multiple instance learning from positive
+    and unlabeled bags", Neural Networks 105, 2018.
+
+    A bag is its statistic s = [min; max], and φ its kernel to every training bag. The scorer
+    ``g = α·φ + b`` minimises ``(λ/2)‖α‖² - π mean_P g + mean_U max(0, (1 + g)/2, g)``.
+    Memory is quadratic in the number of bags, and time cubic.
+
+    Parameters
+    ----------
+    prior : float, optional
+        π, the share of positives among the unlabelled bags. Estimated when omitted.
+    variant : {"gaussian", "authors"}
+        "gaussian" has the kernel ``exp(-‖s - s'‖² / 2)`` on centred s of mean squared norm 1, and
+        calls a share π of the unlabelled bags positive. "authors" is the paper's: the kernel
+        ``(s·s' + 1)^degree`` on s as given, and positive where g > 0.
+    penalty : float, optional
+        λ. The default is 0.01; for "authors", the best of 1, 1e-3 and 1e-6 in cross-validation.
+    degree : int, optional
+        For "authors". The default is the best of 1, 2 and 3 in cross-validation.
+    random_state : int
+        Fixes the folds.
+
+    Attributes
+    ----------
+    coef_, intercept_ : ndarray of shape (n_training_bags,) and float
+        α and b.
+    penalty_, degree_ : float, and int or None
+        The values used.
+    objective_history_ : ndarray
+        The best objective so far at each iteration of the final fit.
+    threshold_ : float
+    prior_, prior_interval_, held_out_scores_, separable_
+        See `HeldOutPUEstimator`.
+    """
+
+    _constraints = {
+        "prior": SHARE | NONE,
+        "variant": one_of("gaussian", "authors"),
+        "penalty": POSITIVE | NONE,
+        "degree": COUNT | NONE,
+    }
+    tuning_grid = {"penalty": [1e-3, 0.1, 1.0]}
+
+    def __init__(
+        self,
+        *,
+        prior: float | None = None,
+        variant: str = "gaussian",
+        penalty: float | None = None,
+        degree: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.prior = prior
+        self.variant = variant
+        self.penalty = penalty
+        self.degree = degree
+        self.random_state = random_state
+
+    def _fit(self, bags: Bags, is_labelled: Mask) -> None:
+        what = f"PUSKC on {len(bags):,} bags"
+        check_memory(8 * len(bags) * (7 * len(bags) + 6 * bags.n_features), what, _ADVICE)
+        if len(bags) > _SLOW_BAGS:
+            warn(f"{what} will take long: its time is cubic in their number. {_ADVICE}")
+        statistics = pool_bags(bags, ("min", "max"))
+        self.scaler_ = None
+        if self.variant == "gaussian":
+            self.scaler_ = Scaler.fit(Bags.from_matrix(statistics, np.arange(len(bags) + 1)))
+        self.statistics_ = self._scaled(statistics)
+
+        folds = assign_folds(bags, is_labelled, N_FOLDS, np.random.default_rng(self.random_state))
+        # The prior barely affects the ranking, so one half serves until it has been estimated.
+        cross_validate = partial(self._cross_validate, is_labelled, folds, self.prior or 0.5)
+        trials = [(*cross_validate(*setting), setting) for setting in self._settings()]
+        _, by_model, (self.degree_, self.penalty_) = min(trials, key=lambda trial: trial[0])
+        self._assess(own_fold_scores(by_model, is_labelled, folds), bags, is_labelled, folds)
+
+        kernel = self._kernel(self.statistics_, self.degree_)
+        final = self._solve(kernel, is_labelled, self.prior_, self.penalty_)
+        self.coef_, self.intercept_ = final.coef, final.intercept
+        self.objective_history_ = final.history
+        self.threshold_ = 0.0
+        if self.variant == "gaussian":
+            scores = kernel[~is_labelled] @ self.coef_ + self.intercept_
+            self.threshold_ = prior_threshold(scores, self.prior_)
+
+    def _decision(self, bags: Bags) -> Floats:
+        kernel = self._kernel(self._scaled(pool_bags(bags, ("min", "max"))), self.degree_)
+        return kernel @ self.coef_ + (self.intercept_ - self.threshold_)
+
+    def _settings(self) -> list[tuple[int | None, float]]:
+        """List the pairs of degree and penalty to choose among."""
+        if self.variant == "gaussian":
+            return [(None, self.penalty or _DEFAULT_PENALTY)]
+        degrees = [self.degree] if self.degree else _AUTHORS_DEGREES
+        return list(product(degrees, [self.penalty] if self.penalty else _AUTHORS_PENALTIES))
+
+    def _scaled(self, statistics: Floats) -> Floats:
+        if self.scaler_ is None:
+            return statistics
+        return self.scaler_.transform_instances(statistics, np.float64)
+
+    def _kernel(self, statistics: Floats, degree: int | None) -> Floats:
+        if degree is None:
+            return instance_kernel(statistics, self.statistics_, 0.5, np.float64)
+        return (statistics @ self.statistics_.T + 1) ** degree
+
+    def _cross_validate(
+        self, is_labelled: Mask, folds: Codes, prior: float, degree: int | None, penalty: float
+    ) -> tuple[float, Floats]:
+        """Return the authors' estimate of the error rate, and every fold's scores of all bags."""
+        kernel = self._kernel(self.statistics_, degree)
+        columns = []
+        for training in track(needed_masks(folds), "Fitting folds"):
+            features = kernel[:, training]
+            found = self._solve(features[training], is_labelled[training], prior, penalty)
+            columns.append(features @ found.coef + found.intercept)
+        by_model = np.column_stack(columns)
+        called = by_model[np.arange(len(folds)), folds] > 0
+        risk = 2 * prior * (1 - called[is_labelled].mean()) + called[~is_labelled].mean() - prior
+        return float(risk), by_model
+
+    def _solve(
+        self, features: Floats, is_labelled: Mask, prior: float, penalty: float
+    ) -> DoubleHingeSolution:
+        """Solve on features of unit size: as they come, the problem is too ill-conditioned."""
+        centre = features[~is_labelled].mean(axis=0)
+        centred = features - centre
+        scale = spread(centred) * np.sqrt(len(centre))
+        centred /= scale
+        if self.variant == "authors":
+            penalty = max(penalty / scale**2, _SMALLEST_PENALTY)
+        # At a prior of 0 or 1 the optimum is a constant, which would rank nothing.
+        margin = 0.5 / np.sum(~is_labelled)
+        found = solve_double_hinge(
+            centred[is_labelled].mean(axis=0),
+            centred[~is_labelled],
+            float(np.clip(prior, margin, 1 - margin)),
+            penalty,
+        )
+        coef = found.coef / scale
+        return DoubleHingeSolution(coef, float(found.intercept - centre @ coef), found.history)

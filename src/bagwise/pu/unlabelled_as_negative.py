@@ -1,0 +1,64 @@
+"""Any closed-set method as a PU baseline."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.metaestimators import available_if
+
+from bagwise.bags import Bags
+from bagwise.base import ClosedSetEstimator, Floats, PUEstimator
+from bagwise.parameters import NONE, Rule
+from bagwise.pu.folds import Mask
+from bagwise.registry import find_class
+
+_CLOSED_SET = Rule(
+    "one of bagwise's closed-set classifiers, such as MiGraph()",
+    lambda value: isinstance(value, ClosedSetEstimator),
+)
+
+
+def _classifier_explains(wrapper: "UnlabelledAsNegative") -> bool:
+    return hasattr(wrapper._unfitted(), "instance_scores")
+
+
+class UnlabelledAsNegative(PUEstimator):
+    """Train a closed-set classifier as if every unlabelled bag were negative.
+
+    This is how the MILBLE paper's comparison methods are run. The ranking is often useful, but the
+    hidden positives are taught as negatives, so `predict` finds too few.
+
+    Parameters
+    ----------
+    classifier : closed-set estimator, optional
+        The default is ``BagClassifier()``.
+
+    Attributes
+    ----------
+    classifier_ : the fitted clone
+    prior_ : float
+        Always 0: that is the assumption this baseline makes.
+    """
+
+    _constraints = {"classifier": _CLOSED_SET | NONE}
+
+    def __init__(self, *, classifier: Any = None) -> None:
+        self.classifier = classifier
+
+    @available_if(_classifier_explains)
+    def instance_scores(self, bags: Any, label: Any = None) -> list[Floats]:
+        """Return one array per bag: each instance's evidence for positive, or else for `label`."""
+        return super().instance_scores(bags, label)
+
+    def _unfitted(self) -> Any:
+        return find_class("BagClassifier")() if self.classifier is None else self.classifier
+
+    def _fit(self, bags: Bags, is_labelled: Mask) -> None:
+        self.classifier_ = clone(self._unfitted()).fit(bags, is_labelled)
+        self.prior_ = 0.0
+
+    def _decision(self, bags: Bags) -> Floats:
+        return self.classifier_.decision_function(bags)
+
+    def _instance_scores(self, bags: Bags) -> Floats:
+        return np.concatenate(self.classifier_.instance_scores(bags, True))
