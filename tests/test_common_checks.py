@@ -284,7 +284,8 @@ def test_every_spelling_of_marks_gives_one_model(case):
         predicted = np.where(expected > 0, True, negative)
         np.testing.assert_array_equal(model.predict(TEST), predicted, strict=True)
     assert 0 <= fitted(case).prior_ <= 1
-    assert build(case).set_params(prior=0.3).fit(TRAIN, MARKS).prior_ == 0.3
+    if "prior" in build(case).get_params():
+        assert build(case).set_params(prior=0.3).fit(TRAIN, MARKS).prior_ == 0.3
 
 
 @cases()

@@ -313,6 +313,6 @@ def _one_each(values: ArrayLike, expected: int, name: str, unit: str) -> NDArray
     array = np.asarray(values)
     if array.shape != (expected,):
         raise ValueError(
-            f"{name} needs one entry for each of the {expected} {unit}, but has shape {array.shape}."
+            f"{name} needs one entry for each of {expected} {unit}, but has shape {array.shape}."
         )
     return array

@@ -129,7 +129,7 @@ class ClassEstimator(ClassifierMixin, BagEstimator):
         return self
 
     def class_scores(self, bags: Any) -> Floats:
-        """Return a score for each of ``classes_``, shape (n_bags, n_classes); higher is likelier."""
+        """Return scores of shape (n_bags, n_classes), ordered as ``classes_``; higher wins."""
         return self._in_blocks(self._class_scores, bags)
 
     def decision_function(self, bags: Any) -> Floats:

@@ -36,6 +36,8 @@ def mark_positives(y: NDArray[Any] | None, positive: str) -> tuple[NDArray[np.bo
 
 def describe_prior(model: Any, n_unlabelled: int) -> str:
     """Say how many of the unlabelled bags a fitted PU model takes to be positive."""
+    if not hasattr(model, "prior"):
+        return f"This method takes all {n_unlabelled} unlabelled bags to be negative."
     count = f"{model.prior_ * n_unlabelled:.0f} of the {n_unlabelled} unlabelled bags"
     if model.prior is not None:
         return f"With the prior you gave, {count} are positive."
