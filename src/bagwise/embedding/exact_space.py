@@ -1,0 +1,120 @@
+"""Cosines between bags' mean embeddings, from every pair of instances."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bagwise.bags import Bags
+from bagwise.embedding.views import GAMMAS, PER_VIEW, View, row_slices
+from bagwise.pairwise import bag_kernels, pooled_instance_kernel, self_kernels
+from bagwise.registry import storable
+
+Floats = NDArray[np.floating[Any]]
+Positions = NDArray[np.int64]
+TrainingCosines = Callable[[int, Positions, Positions], Floats]
+"""Given a member, rows and columns, returns those cosines between training bags."""
+
+
+@storable
+@dataclass(frozen=True)
+class ExactSpace:
+    """The training bags themselves.
+
+    Attributes
+    ----------
+    views : tuple of View
+    bags : Bags
+        Unscaled.
+    weights : ndarray of shape (n_views, n_weightings, n_instances)
+    norms : ndarray of shape (n_views, 4, n_bags)
+        The lengths of the bags' mean embeddings.
+    """
+
+    views: tuple[View, ...]
+    bags: Bags
+    weights: NDArray[np.float32]
+    norms: NDArray[np.float64]
+
+    @classmethod
+    def fit(cls, views: tuple[View, ...], bags: Bags) -> tuple[Self, TrainingCosines]:
+        """Keep a copy of `bags`, and compare them with each other."""
+        kept = Bags.from_matrix(bags.instances.copy(), bags.offsets)
+        weights = np.array([view.weights(kept) for view in views], np.float32)
+        compared = [
+            _among(view.scaler.transform(kept), own)
+            for view, own in zip(views, weights, strict=True)
+        ]
+        cosines = [member for of_view, _ in compared for member in of_view]
+        space = cls(views, kept, weights, np.array([norms for _, norms in compared]))
+        return space, lambda member, rows, columns: cosines[member].take(rows, 0).take(columns, 1)
+
+    @property
+    def known_instances(self) -> NDArray[Any]:
+        """The training instances that are retained."""
+        return self.bags.instances
+
+    @property
+    def owners(self) -> Positions:
+        """For each of `known_instances`, a number shared by those of one bag."""
+        return self.bags.bag_index
+
+    def cosines(self, index: int, block: Bags, columns: Positions) -> Floats:
+        """Compare `block` with training bags in one view: shape (4, len(block), len(columns))."""
+        return self._compare(index, block)[0][..., columns]
+
+    def cosines_among(self, index: int, bags: Bags) -> Floats:
+        """Compare `bags` with each other in one view: shape (4, len(bags), len(bags))."""
+        view, loaded = self.views[index], bags.load()
+        return _among(view.scaler.transform(loaded), view.weights(loaded))[0]
+
+    def influence(
+        self, index: int, block: Bags, columns: Positions, slopes_of: Callable[[Floats], Floats]
+    ) -> tuple[Floats, Floats]:
+        """Differentiate a function of `cosines` by the logs of the instances' weights.
+
+        `slopes_of` maps the cosines to the function's derivative by each. Returns the derivatives
+        and the weights, both of shape (4, n_instances).
+        """
+        cosines, scaled, weights, norms = self._compare(index, block)
+        slopes = np.zeros_like(cosines)
+        slopes[..., columns] = slopes_of(cosines[..., columns])
+        own_factors = (slopes * cosines).sum(axis=2) / norms**2
+        slopes /= norms[:, :, None] * self.norms[index][:, None, :]
+        training, owners = self.views[index].scaler.transform(self.bags), block.bag_index
+        pulls = np.empty((PER_VIEW, block.n_instances))
+        for rows in row_slices(block.n_instances, 1024):
+            points, first, last = scaled.instances[rows], owners[rows][0], owners[rows][-1]
+            to_training = _to_points(training, self.weights[index], points)
+            nearby = weights[:, block.offsets[first] : block.offsets[last + 1]]
+            to_nearby = _to_points(scaled[first : last + 1], nearby, points)
+            to_own = to_nearby[:, owners[rows] - first, np.arange(len(points))]
+            pulls[:, rows] = np.einsum("mbi,mib->mi", to_training, slopes[:, owners[rows]])
+            pulls[:, rows] -= own_factors[:, owners[rows]] * to_own
+        by_member = np.tile(weights, (len(GAMMAS), 1))
+        return by_member * pulls, by_member
+
+    def _compare(self, index: int, block: Bags) -> tuple[Floats, Bags, Floats, Floats]:
+        view = self.views[index]
+        scaled, weights = view.scaler.transform(block), view.weights(block)
+        training = view.scaler.transform(self.bags)
+        products = bag_kernels(scaled, training, GAMMAS, weights, self.weights[index])
+        norms = np.sqrt(self_kernels(scaled, GAMMAS, weights)).reshape(PER_VIEW, -1)
+        cosines = products.reshape(PER_VIEW, len(block), -1)
+        cosines /= norms[:, :, None]
+        cosines /= self.norms[index][:, None, :]
+        return cosines, scaled, weights, norms
+
+
+def _among(scaled: Bags, weights: Floats) -> tuple[Floats, Floats]:
+    cosines = bag_kernels(scaled, None, GAMMAS, weights).reshape(PER_VIEW, len(scaled), -1)
+    norms = np.sqrt(cosines.diagonal(axis1=1, axis2=2))
+    cosines /= norms[:, :, None]
+    cosines /= norms[:, None, :]
+    return cosines, norms
+
+
+def _to_points(bags: Bags, weights: Floats, points: NDArray[Any]) -> Floats:
+    return pooled_instance_kernel(bags, points, GAMMAS, weights).reshape(PER_VIEW, len(bags), -1)

@@ -1,0 +1,316 @@
+"""The bank of eight bag kernels that the three default estimators share."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from operator import getitem
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bagwise.bags import Bags
+from bagwise.embedding.exact_space import ExactSpace, Floats, Positions, TrainingCosines
+from bagwise.embedding.landmark_space import LandmarkSpace, choose_landmarks
+from bagwise.embedding.roster import Roster
+from bagwise.embedding.views import GAMMAS, PER_VIEW, SCALINGS, WEIGHTINGS, fit_views, row_slices
+from bagwise.limits import check_memory
+from bagwise.pairwise import nearest_neighbors
+from bagwise.parameters import BOOLEAN, one_of, whole_number
+from bagwise.registry import storable
+
+MEMBERS = tuple(product(SCALINGS, GAMMAS, WEIGHTINGS))
+"""The (scaling, gamma, weighting) of each kernel, in the order of every members axis."""
+
+LANDMARKS_RULE = one_of("auto") | BOOLEAN | whole_number(2)
+
+EXACT_INSTANCES = 25_000
+EXACT_BAGS = 2_500
+N_LANDMARKS = 1024
+N_ANCHORS = 1024
+RETAINED_BAGS = 5_000
+
+_SAMPLE_PER_LANDMARK = 8
+_SAMPLE_SIZE = 1024
+
+
+@dataclass(frozen=True)
+class TrainingKernels:
+    """What only a fit needs of the bank: the kernels between the training bags.
+
+    Attributes
+    ----------
+    anchors : ndarray of int
+        The training bags that kernels are measured against: all, in order, unless there are many.
+    retained : ndarray of int
+        The training bags that the bank remembers.
+    units : ndarray of shape (n_bags,)
+        Bags that share a number, being of one group or copies, must be held out together.
+    """
+
+    anchors: Positions
+    retained: Positions
+    units: Positions
+    bandwidths: Floats
+    cosines: TrainingCosines
+
+    def kernel(self, member: int) -> Floats:
+        """Return one member's kernel, shape (n_bags, n_anchors); float32 unless it is square."""
+        bags = np.arange(len(self.units))
+        dtype = np.float64 if len(bags) == len(self.anchors) else np.float32
+        kernel = np.empty((len(bags), len(self.anchors)), dtype)
+        for rows in row_slices(len(bags)):
+            cosines = self.cosines(member, bags[rows], self.anchors)
+            kernel[rows] = _kernel(cosines, self.bandwidths[member])
+        return kernel
+
+
+@storable
+@dataclass(frozen=True)
+class KernelBank:
+    """Kernels between bags, one for each of `MEMBERS`.
+
+    With c the cosine between two bags' weighted mean embeddings under ``exp(-gamma ‖a - b‖²)``,
+    a member is ``(exp(c / h) - 1) / (exp(1 / h) - 1)``: positive definite, 1 for equal bags and
+    0 for bags far apart. Its bandwidth h is twice the median of ``1 - c`` in training.
+
+    Methods that take a `block` want bags in memory: call them through `map_blocks`. Their
+    `weights`, of shape (n_members, n_anchors, n_outputs), are a linear model on the kernels, and
+    their `shares`, of shape (n_members,), mix the members. A view with no weight costs nothing.
+
+    Attributes
+    ----------
+    space : ExactSpace or LandmarkSpace
+    roster : Roster
+        The retained training bags.
+    anchors : ndarray of int
+        Positions in `roster`.
+    bandwidths : ndarray of shape (n_members,)
+    usual_distances : ndarray of shape (n_views,)
+        Nine in ten known instances are within this distance of one from another bag.
+    """
+
+    space: ExactSpace | LandmarkSpace
+    roster: Roster
+    anchors: Positions
+    bandwidths: Floats
+    usual_distances: Floats
+
+    @property
+    def uses_landmarks(self) -> bool:
+        """Whether this is the linear-time form."""
+        return isinstance(self.space, LandmarkSpace)
+
+    def kernels(self, block: Bags) -> Floats:
+        """Return every member's kernel to the anchors: shape (n_members, len(block), n_anchors)."""
+        by_view = [self._view_kernels(index, block, self.anchors) for index in range(len(SCALINGS))]
+        return np.concatenate(by_view)
+
+    def scores(self, block: Bags, weights: Floats) -> Floats:
+        """Return the linear model's outputs, shape (len(block), n_outputs)."""
+        scores = np.zeros((len(block), weights.shape[2]))
+        for index, members in _views_in_use(weights):
+            scores += (self._view_kernels(index, block, self.anchors) @ weights[members]).sum(0)
+        return scores
+
+    def instance_scores(self, block: Bags, weights: Floats, outputs: Positions) -> Floats:
+        """Share out among its instances the output that `outputs` names for each bag.
+
+        An instance gets its weight's share of the output, plus the rate at which the output rises
+        with the log of that weight. The rates sum to 0, so a bag's scores sum to its output.
+        """
+        scores = np.zeros(block.n_instances)
+        for index, members in _views_in_use(weights):
+            chosen = weights[members][:, :, outputs].swapaxes(1, 2)
+            totals = np.empty((PER_VIEW, len(block)))
+            slopes_of = partial(_slopes, chosen, self.bandwidths[members, None, None], totals)
+            rates, instance_weights = self.space.influence(index, block, self.anchors, slopes_of)
+            scores += (rates + instance_weights * totals[:, block.bag_index]).sum(axis=0)
+        return scores
+
+    def strangeness(self, block: Bags, shares: Floats) -> Floats:
+        """Return how unlike every known instance each instance is; above 0 is unusually so."""
+        strangeness = np.zeros(block.n_instances)
+        for index, members in _views_in_use(shares):
+            scaler = self.space.views[index].scaler
+            known = scaler.transform_instances(self.space.known_instances)
+            for rows in row_slices(block.n_instances):
+                scaled = scaler.transform_instances(block.instances[rows])
+                distances = np.sqrt(nearest_neighbors(scaled, known, 1)[0][:, 0])
+                excess = distances - self.usual_distances[index]
+                strangeness[rows] += shares[members].sum() * excess
+        return strangeness
+
+    def scores_and_similar(
+        self, block: Bags, weights: Floats, shares: Floats, n: int
+    ) -> tuple[Floats, NDArray[np.str_]]:
+        """Return `scores` and, from the same pass, the ids of the `n` most similar bags."""
+        everyone = np.arange(len(self.roster))
+        scores = np.zeros((len(block), weights.shape[2]))
+        similarity = np.zeros((len(block), len(everyone)))
+        for index, members in _views_in_use(shares + weights.any(axis=(1, 2))):
+            for rows in row_slices(len(block), 512):
+                kernels = self._view_kernels(index, block[rows], everyone)
+                scores[rows] += (kernels[..., self.anchors] @ weights[members]).sum(axis=0)
+                similarity[rows] += np.tensordot(shares[members], kernels, 1)
+        return scores, self.roster.ids[np.argsort(-similarity, axis=1, kind="stable")[:, :n]]
+
+    def cosines_among(self, bags: Bags) -> Floats:
+        """Return the cosines c between new bags, shape (n_members, len(bags), len(bags))."""
+        return np.concatenate([self.space.cosines_among(i, bags) for i in range(len(SCALINGS))])
+
+    def _view_kernels(self, index: int, block: Bags, columns: Positions) -> Floats:
+        bandwidths = self.bandwidths.reshape(-1, PER_VIEW, 1, 1)[index]
+        return _kernel(self.space.cosines(index, block, columns), bandwidths)
+
+
+def fit_bank(
+    bags: Bags,
+    *,
+    landmarks: str | bool | int = "auto",
+    strata: NDArray[Any] | None = None,
+    random_state: int | None = 0,
+) -> tuple[KernelBank, TrainingKernels]:
+    """Fit the bank, which needs no labels.
+
+    Parameters
+    ----------
+    bags : Bags
+    landmarks : "auto", bool or int
+        Whether to use landmarks, or how many. "auto" uses them above `EXACT_INSTANCES` instances
+        or `EXACT_BAGS` bags.
+    strata : ndarray of shape (n_bags,), optional
+        Classes, so that small ones get anchors when not every bag can be one.
+    random_state : int or None
+    """
+    rng = np.random.default_rng(random_state)
+    roster, count = Roster.of(bags), _landmark_count(landmarks, bags)
+    sample = _sample_instances(bags, max(_SAMPLE_SIZE, _SAMPLE_PER_LANDMARK * count), rng)
+    views = fit_views(bags, sample, rng)
+    if not count:
+        _check_exact_fits(bags)
+        return _finish(*ExactSpace.fit(views, bags), roster, strata, rng)
+    space = LandmarkSpace.build(views, choose_landmarks(views, sample, count, rng), bags)
+    return _finish(space, space.training_cosines, roster, strata, rng)
+
+
+def extend_bank(
+    bank: KernelBank,
+    staying: Positions,
+    bags: Bags,
+    *,
+    landmarks: str | bool | int,
+    strata: NDArray[Any],
+    random_state: int | None,
+) -> tuple[KernelBank, TrainingKernels]:
+    """Return a bank of the retained bags at the positions `staying`, followed by `bags`.
+
+    An exact bank is fitted afresh. One with landmarks keeps its views and draws further landmarks
+    from `bags`, in proportion to their share of the bags or of the classes.
+    """
+    roster, old = bank.roster[staying] + Roster.of(bags), bank.space
+    if isinstance(old, ExactSpace):
+        joined = _join(old.bags[staying], bags).replace(ids=roster.ids, groups=roster.groups)
+        return fit_bank(joined, landmarks=landmarks, strata=strata, random_state=random_state)
+    rng = np.random.default_rng(random_state)
+    new_classes = 1 - len(np.unique(strata[: len(staying)])) / len(np.unique(strata))
+    share = max(new_classes, len(bags) / len(roster))
+    count = int(np.ceil(share * (_landmark_count(landmarks, bags) or N_LANDMARKS)))
+    sample = _sample_instances(bags, _SAMPLE_PER_LANDMARK * count, rng)
+    points = np.concatenate([old.landmarks, choose_landmarks(old.views, sample, count, rng)])
+    space = LandmarkSpace.build(old.views, points, bags, old.vectors[:, staying])
+    return _finish(space, space.training_cosines, roster, strata, rng)
+
+
+def _finish(
+    space: ExactSpace | LandmarkSpace,
+    cosines: TrainingCosines,
+    roster: Roster,
+    strata: NDArray[Any] | None,
+    rng: np.random.Generator,
+) -> tuple[KernelBank, TrainingKernels]:
+    n_bags = len(roster)
+    anchors = retained = np.arange(n_bags)
+    if isinstance(space, LandmarkSpace) and n_bags > EXACT_BAGS:
+        anchors = _choose_anchors(np.zeros(n_bags) if strata is None else strata, rng)
+        others = rng.permutation(np.setdiff1d(retained, anchors))
+        retained = np.union1d(anchors, others[: RETAINED_BAGS - len(anchors)])
+        space = replace(space, vectors=space.vectors[:, retained])
+    some = rng.permutation(n_bags)[:256]
+    bandwidths = np.array([_bandwidth(cosines(m, some, some)) for m in range(len(MEMBERS))])
+    positions = np.searchsorted(retained, anchors)
+    bank = KernelBank(space, roster[retained], positions, bandwidths, _usual_distances(space, rng))
+    return bank, TrainingKernels(anchors, retained, roster.units(), bandwidths, cosines)
+
+
+def _kernel(cosines: Floats, bandwidth: Any) -> Floats:
+    floor = np.exp(-1 / bandwidth)
+    kernel = np.exp((np.minimum(cosines, 1) - 1) / bandwidth)
+    kernel -= floor
+    kernel /= 1 - floor
+    return np.asarray(kernel)
+
+
+def _slopes(weights: Floats, bandwidths: Floats, totals: Floats, cosines: Floats) -> Floats:
+    """Differentiate each member's output by the cosines, and write the outputs to `totals`."""
+    kernels, floor = _kernel(cosines, bandwidths), np.exp(-1 / bandwidths)
+    totals[:] = (weights * kernels).sum(axis=2)
+    return np.asarray(weights * (kernels + floor / (1 - floor)) / bandwidths)
+
+
+def _bandwidth(cosines: Floats) -> float:
+    gaps = 1 - cosines[cosines < 1 - 1e-5]  # the rest are copies, to within rounding
+    return 2 * float(np.median(gaps)) if gaps.size else 1.0
+
+
+def _views_in_use(by_member: Floats) -> list[tuple[int, slice]]:
+    views = enumerate(row_slices(len(MEMBERS), PER_VIEW))
+    return [(index, members) for index, members in views if by_member[members].any()]
+
+
+def _landmark_count(landmarks: str | bool | int, bags: Bags) -> int:
+    if landmarks == "auto":
+        landmarks = bags.n_instances > EXACT_INSTANCES or len(bags) > EXACT_BAGS
+    return N_LANDMARKS if landmarks == 1 else int(landmarks)
+
+
+def _check_exact_fits(bags: Bags) -> None:
+    check_memory(
+        8 * (len(MEMBERS) + 6) * len(bags) ** 2 + 20 * bags.n_instances * bags.n_features,
+        f"Comparing every instance of {len(bags):,} bags with every other",
+        'Leave landmarks="auto", which scales.',
+    )
+
+
+def _sample_instances(bags: Bags, count: int, rng: np.random.Generator) -> NDArray[Any]:
+    """Draw instances so that every bag has an equal say, whatever its size."""
+    chances = np.repeat(1 / bags.sizes, bags.sizes) / len(bags)
+    rows = rng.choice(bags.n_instances, min(count, bags.n_instances), replace=False, p=chances)
+    return bags.take_instances(np.sort(rows))
+
+
+def _choose_anchors(strata: NDArray[Any], rng: np.random.Generator) -> Positions:
+    """Give each stratum anchors in proportion to the square root of its size."""
+    turns = np.empty(len(strata))
+    for stratum in np.unique(strata):
+        inside = np.flatnonzero(strata == stratum)
+        turns[inside] = rng.permutation(len(inside)) / np.sqrt(len(inside))
+    return np.sort(np.argsort(turns, kind="stable")[:N_ANCHORS])
+
+
+def _usual_distances(space: ExactSpace | LandmarkSpace, rng: np.random.Generator) -> Floats:
+    owners = space.owners
+    some, usual = rng.permutation(len(owners))[:128], []
+    for view in space.views:
+        known = view.scaler.transform_instances(space.known_instances)
+        squared = nearest_neighbors(known[some], known, 1, owners=(owners[some], owners))[0]
+        usual.append(np.sqrt(np.quantile(squared, 0.9)))
+    return np.array(usual)
+
+
+def _join(first: Bags, second: Bags) -> Bags:
+    if not second.is_lazy:
+        return Bags.concatenate([first, second])
+    singles = [part[i : i + 1] for part in (first, second) for i in range(len(part))]
+    loaders = [partial(getitem, single, 0) for single in singles]
+    return Bags.from_loaders(loaders, np.append(first.sizes, second.sizes), first.n_features)

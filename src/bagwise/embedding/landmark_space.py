@@ -1,0 +1,199 @@
+"""Cosines between bags' mean embeddings in linear time, through Nyström landmarks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import cholesky, solve_triangular
+from scipy.special import softmax
+
+from bagwise.bags import Bags
+from bagwise.blockwise import map_blocks
+from bagwise.embedding.exact_space import Floats, Positions
+from bagwise.embedding.views import (
+    GAMMAS,
+    PER_VIEW,
+    ROWS_AT_ONCE,
+    WEIGHTINGS,
+    View,
+    log_emphasis,
+    row_slices,
+    weigh_instances,
+)
+from bagwise.limits import check_memory
+from bagwise.pairwise import instance_kernel, pooled_instance_kernel, self_kernels
+from bagwise.registry import storable
+
+_JITTER = 1e-3
+_PIECE_SIZE = 512
+
+
+@storable
+@dataclass(frozen=True)
+class LandmarkSpace:
+    """Each training bag as one vector per member: its mean embedding, projected on landmarks.
+
+    A vector is divided by the length of the whole embedding, not of the projection, so whatever
+    the landmarks cannot express makes a bag less like every other.
+
+    Attributes
+    ----------
+    views : tuple of View
+    landmarks : ndarray of shape (n_landmarks, n_features)
+        Unscaled training instances.
+    whiteners : ndarray of shape (n_views, n_gammas, n_landmarks, n_landmarks)
+        The inverse Cholesky factors of the landmarks' kernels.
+    vectors : float16 ndarray of shape (n_members, n_bags, n_landmarks)
+    """
+
+    views: tuple[View, ...]
+    landmarks: NDArray[Any]
+    whiteners: NDArray[np.float32]
+    vectors: NDArray[np.float16]
+
+    @classmethod
+    def build(
+        cls,
+        views: tuple[View, ...],
+        landmarks: NDArray[Any],
+        bags: Bags,
+        earlier: NDArray[np.float16] | None = None,
+    ) -> Self:
+        """Embed `bags`, after the `earlier` vectors of a space that had the leading landmarks.
+
+        Whitening is triangular, so further landmarks only add coordinates to those vectors.
+        """
+        start = 0 if earlier is None else earlier.shape[1]
+        shape = (PER_VIEW * len(views), start + len(bags), len(landmarks))
+        check_memory(3 * np.prod(shape, dtype=float), f"Embedding {shape[1]:,} bags")
+        whiteners = np.array([_whiteners(view, landmarks) for view in views])
+        empty = cls(views, landmarks, whiteners, np.empty(0, np.float16))
+        vectors = np.zeros(shape, np.float16)
+        if earlier is not None:
+            vectors[:, :start, : earlier.shape[2]] = earlier
+        for embedded in map_blocks(empty._embed_all_views, bags, description="Embedding bags"):
+            vectors[:, start : start + embedded.shape[1]] = embedded
+            start += embedded.shape[1]
+        return replace(empty, vectors=vectors)
+
+    @property
+    def known_instances(self) -> NDArray[Any]:
+        """The training instances that are retained."""
+        return self.landmarks
+
+    @property
+    def owners(self) -> Positions:
+        """For each of `known_instances`, a number shared by those known to be of one bag."""
+        return np.arange(len(self.landmarks))
+
+    def training_cosines(self, member: int, rows: Positions, columns: Positions) -> Floats:
+        """Compare training bags with each other: shape (len(rows), len(columns))."""
+        vectors = self.vectors[member]
+        cosines: Floats = vectors[rows].astype(np.float32) @ vectors[columns].astype(np.float32).T
+        cosines[rows[:, None] == columns] = 1
+        return cosines
+
+    def cosines(self, index: int, block: Bags, columns: Positions) -> Floats:
+        """Compare `block` with training bags in one view: shape (4, len(block), len(columns))."""
+        return self._embed(index, block)[0] @ self._training(index, columns).swapaxes(1, 2)
+
+    def cosines_among(self, index: int, bags: Bags) -> Floats:
+        """Compare `bags` with each other in one view: shape (4, len(bags), len(bags))."""
+        embedded = map_blocks(partial(self._embed, index), bags, description="Embedding bags")
+        vectors = np.concatenate([each[0] for each in embedded], axis=1)
+        cosines: Floats = vectors @ vectors.swapaxes(1, 2)
+        cosines[:, np.arange(len(bags)), np.arange(len(bags))] = 1
+        return cosines
+
+    def influence(
+        self, index: int, block: Bags, columns: Positions, slopes_of: Callable[[Floats], Floats]
+    ) -> tuple[Floats, Floats]:
+        """As `ExactSpace.influence`, but a bag's length varies as its projection's does."""
+        vectors, norms, weights = self._embed(index, block)
+        training = self._training(index, columns)
+        directions = slopes_of(vectors @ training.swapaxes(1, 2)).astype(np.float32) @ training
+        lengths = np.maximum((vectors**2).sum(axis=2, keepdims=True), 1e-12)
+        directions -= (directions * vectors).sum(axis=2, keepdims=True) / lengths * vectors
+        directions /= norms[:, :, None]
+        by_width = directions.reshape(len(GAMMAS), len(WEIGHTINGS), len(block), -1)
+        on_landmarks = by_width @ self.whiteners[index][:, None]
+        scaler, owners = self.views[index].scaler, block.bag_index
+        points = scaler.transform_instances(self.landmarks)
+        pulls = np.empty((len(GAMMAS), len(WEIGHTINGS), block.n_instances))
+        for rows in row_slices(block.n_instances, 1024):
+            base = instance_kernel(scaler.transform_instances(block.instances[rows]), points, 1.0)
+            for width, gamma in enumerate(GAMMAS):
+                own = on_landmarks[width][:, owners[rows]]
+                pulls[width, :, rows] = np.einsum("il,wil->wi", base**gamma, own)
+        by_member = np.tile(weights, (len(GAMMAS), 1))
+        return by_member * pulls.reshape(PER_VIEW, -1), by_member
+
+    def _training(self, index: int, columns: Positions) -> Floats:
+        return self.vectors[index * PER_VIEW : (index + 1) * PER_VIEW, columns].astype(np.float32)
+
+    def _embed_all_views(self, block: Bags) -> NDArray[np.float16]:
+        vectors = [self._embed(index, block)[0] for index in range(len(self.views))]
+        return np.concatenate(vectors).astype(np.float16)
+
+    def _embed(self, index: int, block: Bags) -> tuple[Floats, Floats, Floats]:
+        """Return the vectors (4, n_bags, n_landmarks), their divisors, and the weights.
+
+        The exact length of a bag's embedding is quadratic in its size. So a large bag is cut into
+        pieces of like rarity, and only their parts outside the landmarks' span are taken to be
+        orthogonal.
+        """
+        view = self.views[index]
+        rarity = view.rarity(block.instances)
+        weights = weigh_instances(block, rarity)
+        order = np.lexsort((-rarity, block.bag_index))
+        within_bag = np.arange(block.n_instances) - np.repeat(block.offsets[:-1], block.sizes)
+        starts = np.flatnonzero(within_bag % _PIECE_SIZE == 0)
+        bounds = np.append(starts, block.n_instances)
+        points = view.scaler.transform_instances(self.landmarks)
+        projections, outside = [], []
+        for run in np.split(np.arange(len(starts)), _run_starts(starts)):
+            offsets = bounds[run[0] : run[-1] + 2]
+            rows = order[offsets[0] : offsets[-1]]
+            scaled = view.scaler.transform_instances(block.instances[rows])
+            pieces = Bags.from_matrix(scaled, offsets - offsets[0])
+            pooled = pooled_instance_kernel(pieces, points, GAMMAS, weights[:, rows])
+            by_width = pooled.reshape(len(GAMMAS), -1, len(points))
+            projected = (by_width @ self.whiteners[index].swapaxes(1, 2)).reshape(pooled.shape)
+            whole = self_kernels(pieces, GAMMAS, weights[:, rows])
+            projections.append(projected.reshape(PER_VIEW, len(run), -1))
+            outside.append((whole - _squared_lengths(projected)).reshape(PER_VIEW, -1))
+        vectors, residuals = np.concatenate(projections, 1), np.concatenate(outside, 1).clip(0)
+        if len(starts) > len(block):
+            firsts = np.searchsorted(starts, block.offsets[:-1])
+            vectors = np.add.reduceat(vectors, firsts, axis=1)
+            residuals = np.add.reduceat(residuals, firsts, axis=1)
+        norms = np.sqrt(_squared_lengths(vectors) + residuals)
+        vectors /= norms[:, :, None]
+        return vectors, norms, weights
+
+
+def choose_landmarks(
+    views: tuple[View, ...], sample: NDArray[Any], count: int, rng: np.random.Generator
+) -> NDArray[Any]:
+    """Draw rows of `sample`: half as the uniform weighting would, half as the rarity one would."""
+    by_rarity = np.mean([softmax(log_emphasis(view.rarity(sample))) for view in views], axis=0)
+    chances = (by_rarity + 1 / len(sample)) / 2
+    return rng.choice(sample, min(count, len(sample)), replace=False, p=chances)
+
+
+def _whiteners(view: View, landmarks: NDArray[Any]) -> NDArray[np.float32]:
+    points, identity = view.scaler.transform_instances(landmarks), np.eye(len(landmarks))
+    kernels = (instance_kernel(points, points, gamma, np.float64) for gamma in GAMMAS)
+    factors = (cholesky(kernel + _JITTER * identity, lower=True) for kernel in kernels)
+    return np.array([solve_triangular(each, identity, lower=True) for each in factors], np.float32)
+
+
+def _run_starts(starts: Positions) -> Positions:
+    return np.flatnonzero(np.diff(starts // ROWS_AT_ONCE)) + 1
+
+
+def _squared_lengths(vectors: Floats) -> Floats:
+    return np.asarray(np.einsum("...l,...l->...", vectors, vectors, dtype=np.float64))

@@ -1,0 +1,118 @@
+"""The ways the kernel bank looks at instances: two scalings, two widths and two weightings."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_expit
+
+from bagwise.bags import Bags
+from bagwise.embedding.scaling import Moments, Scaler
+from bagwise.pairwise import nearest_squared_distances
+from bagwise.registry import storable
+
+SCALINGS = ("centred", "floored")
+GAMMAS = (1.0, 4.0)
+WEIGHTINGS = ("uniform", "rarity")
+PER_VIEW = len(GAMMAS) * len(WEIGHTINGS)
+
+ROWS_AT_ONCE = 4096
+"""Instances scaled at a time, so that a huge bag is never copied whole."""
+
+_RARITY_POWER = 3
+_REFERENCE_BAGS = 64
+_FEWEST_REFERENCE_BAGS = 8
+_REFERENCE_BAG_SIZE = 32
+_REFERENCE_INSTANCES = 1024
+
+
+@storable
+@dataclass(frozen=True)
+class View:
+    """One scaling of the features, and how rare an instance is under it.
+
+    An instance's rarity is its mean distance to the nearest instance of each reference bag. What
+    most bags contain cannot tell them apart, so the rare instances are the likely keys.
+
+    Attributes
+    ----------
+    scaler : Scaler
+    references : Bags
+        A few training bags, scaled, with a sample standing for each large one.
+    median_rarity, rarity_spread : float
+        A logistic distribution fitted to the rarity of training instances.
+    """
+
+    scaler: Scaler
+    references: Bags
+    median_rarity: float
+    rarity_spread: float
+
+    def rarity(self, instances: NDArray[Any]) -> NDArray[np.float64]:
+        """Return the standardised rarity of each row of unscaled `instances`."""
+        distances = _mean_distances(self.scaler, self.references, instances)
+        return (distances - self.median_rarity) / self.rarity_spread
+
+    def weights(self, block: Bags) -> NDArray[np.float64]:
+        """Return both weightings, shape (2, n_instances); each sums to 1 in a bag."""
+        return weigh_instances(block, self.rarity(block.instances))
+
+
+def fit_views(bags: Bags, sample: NDArray[Any], rng: np.random.Generator) -> tuple[View, ...]:
+    """Fit one view for each of `SCALINGS`; `sample` holds instances typical of `bags`."""
+    moments, references = Moments.of(bags), _choose_references(bags, rng)
+    views = []
+    for rule in SCALINGS:
+        scaler = Scaler.from_moments(moments, rule)
+        scaled = scaler.transform(references)
+        low, median, high = np.percentile(_mean_distances(scaler, scaled, sample), [25, 50, 75])
+        # The floor keeps rounding errors from deciding the weights when most instances tie.
+        spread = max((high - low) / (2 * np.log(3)), 0.02 * median, 1e-3)
+        views.append(View(scaler, scaled, float(median), float(spread)))
+    return tuple(views)
+
+
+def log_emphasis(rarity: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the log of a power of each rarity's quantile.
+
+    The quantile levels off, so that one outlier cannot outweigh the keys of its bag.
+    """
+    return np.asarray(_RARITY_POWER * log_expit(rarity))
+
+
+def weigh_instances(block: Bags, rarity: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the uniform and the rarity weights, shape (2, n_instances)."""
+    starts, sizes = block.offsets[:-1], block.sizes
+    logs = log_emphasis(rarity)
+    emphasis = np.exp(logs - np.repeat(np.maximum.reduceat(logs, starts), sizes))
+    totals = np.add.reduceat(emphasis, starts)
+    return np.stack([np.repeat(1 / sizes, sizes), emphasis / np.repeat(totals, sizes)])
+
+
+def row_slices(n_rows: int, step: int = ROWS_AT_ONCE) -> list[slice]:
+    """Cut `n_rows` rows into runs of `step`."""
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def _mean_distances(
+    scaler: Scaler, references: Bags, instances: NDArray[Any]
+) -> NDArray[np.float64]:
+    means = np.empty(len(instances))
+    for rows in row_slices(len(instances)):
+        scaled = scaler.transform_instances(instances[rows])
+        distances = np.sqrt(nearest_squared_distances(references, scaled), dtype=np.float64)
+        # The nearest reference is left out: for a training instance it may be its own bag.
+        means[rows] = (distances.sum(axis=0) - distances.min(axis=0)) / max(len(references) - 1, 1)
+    return means
+
+
+def _choose_references(bags: Bags, rng: np.random.Generator) -> Bags:
+    order = rng.permutation(len(bags))
+    if bags.groups is not None:
+        firsts = np.sort(np.unique(bags.groups[order], return_index=True)[1])
+        order = order[firsts] if len(firsts) >= _FEWEST_REFERENCE_BAGS else order
+    sizes = np.minimum(bags.sizes[order[:_REFERENCE_BAGS]], _REFERENCE_BAG_SIZE)
+    sizes = sizes[np.cumsum(sizes) <= _REFERENCE_INSTANCES]
+    chosen = zip(order, sizes, strict=False)
+    return Bags([rng.choice(bags[position], size, replace=False) for position, size in chosen])

@@ -1,0 +1,148 @@
+"""Kernel ridge regression, with exact held-out predictions at no cost of refitting."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import cholesky, lapack, solve_triangular
+
+Floats = NDArray[np.floating[Any]]
+Positions = NDArray[np.int64]
+
+_ANCHOR_JITTER = 1e-3
+_ROWS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class RidgeFit:
+    """A solved ridge: a new sample's prediction is its kernel to the anchors, times `weights`.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (n_anchors, n_outputs)
+    held_out : list of ndarray of shape (n_samples, n_outputs)
+        For each partition, every sample's prediction by the model fitted without its fold.
+    """
+
+    weights: Floats
+    held_out: list[Floats]
+
+
+def fit_kernel_ridge(
+    kernel: Floats,
+    targets: Floats,
+    penalty: float | Floats,
+    partitions: Sequence[NDArray[Any]] = (),
+    anchors: Positions | None = None,
+) -> RidgeFit:
+    """Minimise ``Σ_i ‖f(i) - targets_i‖² / penalty_i + ‖f‖²``, with no intercept.
+
+    Parameters
+    ----------
+    kernel : ndarray of shape (n_samples, n_anchors)
+        Positive semi-definite if square. Otherwise f is confined to the span of the anchors, and
+        time is linear in n_samples.
+    targets : ndarray of shape (n_samples, n_outputs)
+    penalty : float or ndarray of shape (n_samples,)
+    partitions : sequence of ndarray of shape (n_samples,)
+        Each names every sample's fold; ``arange(n_samples)`` leaves one out at a time.
+    anchors : ndarray of shape (n_anchors,)
+        Which sample each column stands for. Needed only when `kernel` is not square.
+    """
+    penalties = np.broadcast_to(penalty, len(kernel))
+    if kernel.shape[0] == kernel.shape[1]:
+        return _fit_square(kernel, targets, penalties, partitions)
+    return _fit_anchored(kernel, kernel[anchors], targets, penalties, partitions)
+
+
+def _fit_square(
+    kernel: Floats, targets: Floats, penalties: Floats, partitions: Sequence[NDArray[Any]]
+) -> RidgeFit:
+    """With ``A = (K + diag(penalty))⁻¹``, fold I is predicted as ``Y[I] - A[I, I]⁻¹ (AY)[I]``."""
+    system = kernel.astype(np.float64)
+    system[np.diag_indices_from(system)] += penalties
+    inverse = _invert(system)
+    weights = inverse @ targets
+    held_out = []
+    for partition in partitions:
+        residuals = np.empty_like(weights)
+        for folds in _folds_by_size(partition):
+            blocks = inverse[folds[:, :, None], folds[:, None, :]]
+            residuals[folds] = np.linalg.solve(blocks, weights[folds])
+        held_out.append(targets - residuals)
+    return RidgeFit(weights, held_out)
+
+
+def _fit_anchored(
+    kernel: Floats,
+    among_anchors: Floats,
+    targets: Floats,
+    penalties: Floats,
+    partitions: Sequence[NDArray[Any]],
+) -> RidgeFit:
+    """Work with features F in which the normal equations' matrix is the identity.
+
+    The hat matrix is then ``FFᵀ``, and fold I's held-out residual is ``(1 - F[I] F[I]ᵀ)⁻¹`` times
+    its fitted one.
+    """
+    rank, roots = len(among_anchors), np.sqrt(penalties)[:, None]
+    normal = among_anchors + _ANCHOR_JITTER * np.eye(rank)
+    runs = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(kernel), _ROWS_AT_ONCE)]
+    for rows in runs:
+        scaled = kernel[rows] / roots[rows]
+        normal += scaled.T @ scaled
+    whitener = solve_triangular(cholesky(normal), np.eye(rank))
+    features, solution = np.empty_like(kernel), np.zeros((rank, targets.shape[1]))
+    for rows in runs:
+        features[rows] = whitened = (kernel[rows] / roots[rows]) @ whitener
+        solution += whitened.T @ (targets[rows] / roots[rows])
+    fitted_residuals = targets / roots - features @ solution.astype(features.dtype)
+    held_out = []
+    for partition in partitions:
+        residuals = np.empty_like(fitted_residuals)
+        for folds in _folds_by_size(partition):
+            residuals[folds] = _inflate(features, folds, fitted_residuals)
+        held_out.append(targets - roots * residuals)
+    return RidgeFit(whitener @ solution, held_out)
+
+
+def _inflate(features: Floats, folds: Positions, residuals: Floats) -> Floats:
+    """Return ``(1 - F[I] F[I]ᵀ)⁻¹ residuals[I]`` for each row I of `folds`."""
+    size, rank = folds.shape[1], features.shape[1]
+    if size <= rank:
+        own = features[folds].astype(np.float64)
+        return np.linalg.solve(np.eye(size) - own @ own.swapaxes(1, 2), residuals[folds])
+    inflated = residuals[folds]
+    for fold, result in zip(folds, inflated, strict=True):
+        # By Woodbury's identity, a fold larger than the rank needs only a rank x rank system.
+        parts = np.array_split(np.arange(size), -(-size // _ROWS_AT_ONCE))
+        remaining, moved = np.eye(rank), np.zeros((rank, residuals.shape[1]))
+        for part in parts:
+            own = features[fold[part]].astype(np.float64)
+            remaining -= own.T @ own
+            moved += own.T @ result[part]
+        shift = np.linalg.solve(remaining, moved)
+        for part in parts:
+            result[part] += features[fold[part]] @ shift
+    return inflated
+
+
+def _folds_by_size(partition: NDArray[Any]) -> Iterator[Positions]:
+    """Yield batches of equally large folds, as arrays of shape (n_folds, size)."""
+    order = np.argsort(partition, kind="stable")
+    _, starts, sizes = np.unique(partition[order], return_index=True, return_counts=True)
+    for size in np.unique(sizes):
+        folds = order[starts[sizes == size, None] + np.arange(size)]
+        step = max(1, _ROWS_AT_ONCE // size)
+        yield from np.split(folds, range(step, len(folds), step))
+
+
+def _invert(system: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Invert a positive definite matrix in a third of the operations of a general inverse."""
+    factor = cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
+    triangle = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+    inverse: NDArray[np.float64] = triangle + triangle.T
+    inverse[np.diag_indices_from(inverse)] /= 2
+    return inverse
