@@ -1,3 +1,4 @@
+import importlib
 import sys
 import warnings
 
@@ -12,10 +13,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from threadpoolctl import threadpool_info
 
-from bagwise import Bags, CitationKNN
+from bagwise import MIMLNC, Bags, CitationKNN
+from bagwise.datasets import make_digit_bags
 from bagwise.encoders import TfidfEncoder
 from bagwise.evaluation import CrossValidation, Dataset, NovelClassProtocol, PUProtocol, evaluate
 from bagwise.evaluation.tuning import tuning_candidates
+from bagwise.metrics import open_set_scorer
 
 THREE_FOLDS = CrossValidation(folds=3)
 SEEN = []
@@ -116,6 +119,17 @@ def test_novel_class_measures_on_planted_classes():
         ["a", "b", "c", "(novel)"],
         np.diag([12] * 3 + [36]).tolist(),
     )
+
+
+def test_our_open_set_estimators_score_as_they_do_through_predict():
+    data, protocol = Dataset("digits", *make_digit_bags(36)), NovelClassProtocol(repeats=1)
+    folds = [(split.train, split.test) for split in protocol.splits(data)]
+    expected = cross_val_score(
+        MIMLNC(), data.bags, data.labels, cv=folds, scoring=open_set_scorer()
+    )
+    splits = evaluate(MIMLNC(), data, protocol).splits()
+    assert splits["macro_f1"].to_list() == list(expected)
+    assert splits["novel_recall"].sum() > 0
 
 
 def test_pu_measures_with_the_prior_given_and_estimated():
@@ -272,19 +286,19 @@ def test_nothing_is_reused_once_the_estimators_code_has_changed(tmp_path, monkey
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
+    (tmp_path / "constant.py").write_text(
+        "from sklearn.dummy import DummyClassifier\n"
+        "from edited import answer\n"
+        "class Constant(DummyClassifier):\n"
+        "    def predict(self, bags): return [answer()] * len(bags)\n"
+    )
+
     def accuracy_of(answer):
-        (tmp_path / "edited.py").write_text(
-            "from sklearn.dummy import DummyClassifier\n"
-            "class Constant(DummyClassifier):\n"
-            f"    def predict(self, bags): return [{answer!r}] * len(bags)\n"
-        )
-        method = __import__("edited").Constant()
+        (tmp_path / "edited.py").write_text(f"def answer(): return {answer!r}")
+        method = importlib.import_module("constant").Constant()
         results = evaluate(method, blobs(), THREE_FOLDS, checkpoint=tmp_path / "splits")
-        del sys.modules["edited"]
+        del sys.modules["constant"], sys.modules["edited"]
         return results.scores()[0, 0], results.n_reused
 
-    assert [accuracy_of(answer) for answer in ("a", "a", "other")] == [
-        (1 / 3, 0),
-        (1 / 3, 3),
-        (0, 0),
-    ]
+    runs = [accuracy_of(answer) for answer in ("a", "a", "other")]
+    assert runs == [(1 / 3, 0), (1 / 3, 3), (0, 0)]

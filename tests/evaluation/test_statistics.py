@@ -6,7 +6,7 @@ from bagwise.evaluation import friedman_test, holm_correction, paired_test
 
 
 def test_friedman_matches_scipy_with_ties():
-    scores = np.random.default_rng(0).integers(0, 4, (9, 4)) + [0, 0, 1, 2]
+    scores = np.random.default_rng(0).integers(0, 4, (9, 4)) + np.array([0, 0, 1, 2])
     test = friedman_test(scores, "abcd")
     reference = stats.friedmanchisquare(*scores.T)
     assert (test.statistic, test.pvalue) == pytest.approx((reference.statistic, reference.pvalue))

@@ -188,7 +188,8 @@ def _checkpoint_folder(chosen: Path | None, run: Any) -> Iterator[Path | None]:
 
 
 def _columns(table: "pl.DataFrame") -> dict[str, Any]:
-    return {column.name: column.to_numpy() for column in table}
+    rounded = (column.round(6) if column.dtype.is_float() else column for column in table)
+    return {column.name: column.to_numpy() for column in rounded}
 
 
 def _summarise(results: "Results") -> None:

@@ -110,19 +110,26 @@ def _describe_code(code: type | FunctionType) -> list[Any]:
 
 @cache
 def _code_digest(module_name: str) -> str:
-    """Identify a module's code, with the modules that it uses from its package and from ours."""
-    package = module_name.partition(".")[0]
-    if package in sys.stdlib_module_names:
-        return sys.version
-    if package != "bagwise" and hasattr(sys.modules.get(package), "__version__"):
-        return str(sys.modules[package].__version__)
+    """Identify a module's code: a library by its version, anything else by its source.
+
+    The source includes every module that it imports from, directly or not, except libraries.
+    """
+    if _is_library(module_name):
+        return str(getattr(sys.modules.get(module_name.partition(".")[0]), "__version__", ""))
     reached = [module_name]
     for name in reached:
         for value in list(vars(sys.modules[name]).values()) if name in sys.modules else []:
             home = str(getattr(value, "__name__" if inspect.ismodule(value) else "__module__", ""))
-            if home.partition(".")[0] in (package, "bagwise") and home not in reached:
+            if home not in reached and home in sys.modules and not _is_library(home):
                 reached.append(home)
     try:
         return joblib.hash([inspect.getsource(sys.modules[name]) for name in sorted(reached)])
     except (OSError, TypeError, KeyError):
         return uuid4().hex  # typed at a prompt: nothing can show that it is unchanged
+
+
+def _is_library(module_name: str) -> bool:
+    package = module_name.partition(".")[0]
+    folders = Path(getattr(sys.modules.get(module_name), "__file__", None) or "").parts
+    installed = "site-packages" in folders or "dist-packages" in folders
+    return package != "bagwise" and (installed or package in sys.stdlib_module_names)

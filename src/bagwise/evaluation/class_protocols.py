@@ -8,9 +8,11 @@ import numpy as np
 
 from bagwise import metrics
 from bagwise.bags import Bags
+from bagwise.base import OpenSetEstimator
 from bagwise.evaluation.dataset import Dataset
 from bagwise.evaluation.protocol import Fold, Outcome, Protocol, Split, count_pairs
 from bagwise.evaluation.splits import Groups, Positions, novel_class_split, stratified_folds
+from bagwise.labels import NOVEL, decode_predictions
 from bagwise.registry import Job
 
 
@@ -56,6 +58,11 @@ class NovelClassProtocol(Protocol):
         for position, label in enumerate(classes):
             is_novel, rng = dataset.labels == label, np.random.default_rng([seed, position])
             train, test = novel_class_split(dataset.labels, dataset.bags.groups, is_novel, rng)
+            if not is_novel[test].any():
+                raise ValueError(
+                    f"class {label.item()!r} cannot be tested as novel: each of its bags shares a "
+                    "group with training bags."
+                )
             yield Split(train, test, seed, str(label))
 
     def inner_folds(
@@ -78,17 +85,18 @@ class NovelClassProtocol(Protocol):
     def assess(self, estimator: Any, fold: Fold, fit: Callable[[Any], Any]) -> Outcome:
         """Measure macro-F1, novelty AUROC, novel recall and the false-novel rate."""
         model, prepare = metrics.final_estimator(fit(estimator))
-        bags, true, known = prepare(fold.test), fold.test_labels, np.unique(fold.targets)
-        predicted = model.predict(bags)
-        auroc = float("nan")
-        if hasattr(model, "novelty_score"):
-            auroc = metrics.novelty_auroc(true, model.novelty_score(bags), known)
+        true, known = fold.test_labels, np.unique(fold.targets)
+        predicted, novelty, nearest = _open_set_answers(model, prepare(fold.test), known)
         measures = {
             "macro_f1": metrics.open_set_f1(true, predicted, known),
-            "novelty_auroc": auroc,
+            "novelty_auroc": (
+                np.nan if novelty is None else metrics.novelty_auroc(true, novelty, known)
+            ),
             "novel_recall": metrics.novel_recall(true, predicted, known),
             "false_novel_rate": metrics.false_novel_rate(true, predicted, known),
-            "never_rejects_f1": _f1_without_rejecting(model, bags, predicted, true, known),
+            "never_rejects_f1": (
+                np.nan if nearest is None else metrics.open_set_f1(true, nearest, known)
+            ),
         }
         return Outcome(measures, count_pairs(_names(true, known), _names(predicted, known)))
 
@@ -137,17 +145,26 @@ class CrossValidation(Protocol):
         return Outcome(measures, count_pairs(true, predicted))
 
 
-def _f1_without_rejecting(
-    model: Any, bags: Any, predicted: np.ndarray, true: np.ndarray, known: np.ndarray
-) -> float:
-    """Return the macro-F1 of giving every bag its best known class."""
-    if None in _names(predicted, known):
-        if not hasattr(model, "decision_function"):
-            return float("nan")
-        scores = model.decision_function(bags)
-        best = scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)
-        predicted = model.classes_[best]
-    return metrics.open_set_f1(true, predicted, known)
+def _open_set_answers(
+    model: Any, bags: Any, known: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+    """Return the predictions and, if the model has them, novelty scores and nearest classes."""
+    if type(model).predict is OpenSetEstimator.predict:  # all three from one pass over the bags
+        class_scores, novelty = model.class_and_novelty_scores(bags)
+        best = class_scores.argmax(axis=1)
+        codes = np.where(novelty > model.threshold_, NOVEL, best)
+        predicted = decode_predictions(model.classes_, codes, model.novel_label_)
+        return predicted, novelty, model.classes_[best]
+
+    predicted = model.predict(bags)
+    novelty = model.novelty_score(bags) if hasattr(model, "novelty_score") else None
+    if None not in _names(predicted, known):
+        return predicted, novelty, predicted
+    if not hasattr(model, "decision_function"):
+        return predicted, novelty, None
+    scores = model.decision_function(bags)
+    best = scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)
+    return predicted, novelty, model.classes_[best]
 
 
 def _names(labels: np.ndarray, known: np.ndarray) -> list[str | None]:

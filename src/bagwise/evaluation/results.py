@@ -1,6 +1,7 @@
 """The outcomes of an evaluation, as tables."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -72,6 +73,21 @@ class Results:
             if name not in known:
                 raise ValueError(f"There are no results for {name!r}, only for {known}.")
         return self._by_pair.get((data, method), [])
+
+    def notes(self) -> list[str]:
+        """List each failure, and each kind of warning once per method and data set."""
+        notes = [f"{m} failed on {data}: {error}" for (data, m), error in self.failures.items()]
+        for (data, method), records in self._by_pair.items():
+            kinds = defaultdict(list)
+            for record in records:
+                its_kinds = {re.sub(r"[\d.]+", "", text): text for text in record.outcome.warnings}
+                for kind, text in its_kinds.items():
+                    kinds[kind].append(text)
+            notes += [
+                f"{method}, in {len(texts)} of {len(records)} splits of {data}: {texts[0]}"
+                for texts in kinds.values()
+            ]
+        return notes
 
     def splits(self) -> pl.DataFrame:
         """One row per data set, method and split, with the parameters that tuning changed."""

@@ -1,8 +1,8 @@
 """Run methods on data sets under a protocol."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +90,8 @@ def evaluate(
     ]
     settings = {name: (base, setting) for name, (_, base, setting) in variants.items() if setting}
     results = Results(protocol, records, settings, n_reused)
-    _pass_on_warnings(results)
+    for note in results.notes():
+        warn(note)
     return results
 
 
@@ -111,12 +112,17 @@ def _run(
 
     n_jobs = None if n_jobs is None else min(n_jobs, cpu_count())
     finished = Parallel(n_jobs, return_as="generator_unordered")(tasks())
-    for position, outcome in track(finished, "Evaluating", len(waiting)):
-        outcomes[position] = outcome
-        if outcome.error is not None:
-            failed.add((trials[position].dataset.name, trials[position].method))
-        elif paths:
-            save_outcome(outcome, paths[position])
+    try:
+        for position, outcome in track(finished, "Evaluating", len(waiting)):
+            outcomes[position] = outcome
+            if outcome.error is not None:
+                failed.add((trials[position].dataset.name, trials[position].method))
+            elif paths:  # a failure is not kept, as its cause may be gone by the next run
+                save_outcome(outcome, paths[position])
+    except BrokenExecutor as error:
+        raise ChildProcessError(
+            "A worker process died, perhaps for lack of memory. Run again with fewer jobs."
+        ) from error
     return outcomes, n_reused
 
 
@@ -192,14 +198,3 @@ def _distinct(names: list[str]) -> list[str]:
         name if names.count(name) == 1 else f"{name} {names[: position + 1].count(name)}"
         for position, name in enumerate(names)
     ]
-
-
-def _pass_on_warnings(results: Results) -> None:
-    """Warn once per method and data set, not once per split."""
-    for (data, method), error in results.failures.items():
-        warn(f"{method} failed on {data}: {error}")
-    warned = Counter((r.data, r.method) for r in results.records if r.outcome.warnings)
-    for (data, method), count in warned.items():
-        records = results.records_of(data, method)
-        commonest = Counter(text for r in records for text in r.outcome.warnings).most_common(1)
-        warn(f"{method} warned in {count} of {len(records)} splits of {data}: {commonest[0][0]}")

@@ -35,7 +35,7 @@ def write_evaluation_report(path: str | PathLike[str], results: Results) -> None
         finding=findings.headline(results),
         protocol=results.protocol.describe(),
         job=results.protocol.job,
-        failures=results.failures,
+        notes=results.notes(),
         summary=findings.readable(results.summary()),
         details=findings.readable(results.table()) if results.protocol.job != "closed" else None,
         comparisons=findings.against_the_best(results),
@@ -48,8 +48,12 @@ def write_evaluation_report(path: str | PathLike[str], results: Results) -> None
 def _figures(results: Results, data: str, methods: list[str]) -> Iterator[dict[str, str]]:
     if not methods:
         return
-    shown = methods[:_MAX_PLOTTED_METHODS]
-    which = "" if shown == methods else f" The best {len(shown)} of {len(methods)} methods."
+    # Of a method that was run on a grid, only the best setting: the heat map has the others.
+    best_of: dict[str, str] = {}
+    for method in methods:
+        best_of.setdefault(results.grid_settings.get(method, (method,))[0], method)
+    shown = list(best_of.values())[:_MAX_PLOTTED_METHODS]
+    which = "" if shown == methods else f" Shown: {', '.join(shown)}."
     axes, caption = _bars(results, data, shown)
     yield _figure(axes, caption + which)
 

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from bagwise.evaluation.statistics import FriedmanTest
+from bagwise.report.axes import add_legend, new_axes, shortened
 
-_MAX_LABEL_LENGTH = 36
 _MAX_NUMBERED_CELLS = 16
 _MAX_TICKS = 50
 
@@ -29,7 +28,7 @@ def plot_confusion(counts: ArrayLike, names: Sequence[str], ax: Axes | None = No
     """
     table = np.asarray(counts, dtype=float)
     side = min(2.4 + 0.32 * len(names), 9)
-    ax = ax or _new_axes(side, side)
+    ax = ax or new_axes(side, side)
     occurs = table.sum(axis=1) > 0
     shares = 100 * table[occurs] / table[occurs].sum(axis=1, keepdims=True)
     rows = [name for name, present in zip(names, occurs, strict=True) if present]
@@ -53,7 +52,7 @@ def plot_class_bars(
     measure : str
         The label of the vertical axis.
     """
-    ax = ax or _new_axes(min(max(0.16 * len(classes) * (len(scores) + 1), 4.5), 11), 3.4)
+    ax = ax or new_axes(min(max(0.16 * len(classes) * (len(scores) + 1), 4.5), 11), 3.4)
     width = 0.8 / len(scores)
     colours = colormaps["tab10" if len(scores) <= 10 else "tab20"]
     bars = [
@@ -70,7 +69,7 @@ def plot_class_bars(
     ax.set_axisbelow(True)
     ax.grid(axis="y", color="0.9")
     ax.spines[["top", "right"]].set_visible(False)
-    _legend(ax, bars, list(scores), loc="upper left", bbox_to_anchor=(1, 1))
+    add_legend(ax, bars, list(scores), loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 
@@ -80,7 +79,7 @@ def plot_critical_difference(test: FriedmanTest, ax: Axes | None = None) -> Axes
     n_methods, n_left = len(names), (len(names) + 1) // 2
     runs = _indistinguishable_runs(test)
     first_row = 0.8 + 0.35 * len(runs)
-    ax = ax or _new_axes(7, 1.1 + 0.28 * (first_row + n_left))
+    ax = ax or new_axes(7, 1.1 + 0.28 * (first_row + n_left))
 
     for position, (name, rank) in enumerate(zip(names, ranks, strict=True)):
         on_left = position < n_left
@@ -88,7 +87,7 @@ def plot_critical_difference(test: FriedmanTest, ax: Axes | None = None) -> Axes
         edge = 1 if on_left else n_methods
         ax.plot([rank, rank, edge], [0, row, row], color="0.35", linewidth=1, clip_on=False)
         ax.annotate(
-            f"{_shortened(name)} ({rank:.2f})",
+            f"{shortened(name)} ({rank:.2f})",
             (edge, row),
             xytext=(-6 if on_left else 6, 0),
             textcoords="offset points",
@@ -114,13 +113,13 @@ def plot_critical_difference(test: FriedmanTest, ax: Axes | None = None) -> Axes
 
 def plot_convergence(histories: Mapping[str, ArrayLike], ax: Axes | None = None) -> Axes:
     """Draw objective histories, each divided by its first value so that they share a scale."""
-    ax = ax or _new_axes(5, 3.4)
+    ax = ax or new_axes(5, 3.4)
     curves = [np.asarray(history, dtype=float) for history in histories.values()]
     lines = [ax.plot(curve / (abs(curve[0]) or 1))[0] for curve in curves]
     ax.set(xlabel="Step", ylabel="Objective / first value")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.spines[["top", "right"]].set_visible(False)
-    _legend(ax, lines, list(histories))
+    add_legend(ax, lines, list(histories))
     return ax
 
 
@@ -133,7 +132,7 @@ def plot_parameter_grid(scores: Any, ax: Axes | None = None) -> Axes:
     cells = {(", ".join(row[:-2]), row[-2]): row[-1] for row in scores.rows()}
     rows, columns = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
     values = np.array([[cells[row, column] for column in columns] for row in rows], dtype=float)
-    ax = ax or _new_axes(min(2 + 0.75 * len(columns), 10), min(1.3 + 0.5 * len(rows), 10))
+    ax = ax or new_axes(min(2 + 0.75 * len(columns), 10), min(1.3 + 0.5 * len(rows), 10))
     _draw_cells(ax, values, rows, columns, "{:.3f}", aspect="auto")
     ax.set_xlabel(across, parse_math=False)
     ax.set_ylabel(", ".join(down), parse_math=False)
@@ -176,22 +175,7 @@ def _draw_cells(
 def _name_ticks(axis: Any, names: Sequence[str], slanted: bool) -> None:
     # Counted from the end, so that "novel" keeps its name when only some ticks get one.
     shown = range(len(names))[:: -(1 + (len(names) - 1) // _MAX_TICKS)]
-    labels = [_shortened(names[position]) for position in shown]
+    labels = [shortened(names[position]) for position in shown]
     crowded = slanted and max(map(len, labels)) > 5
     slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     axis.set_ticks(shown, labels, parse_math=False, **slant)
-
-
-def _legend(ax: Axes, handles: Sequence[Any], names: list[str], **place: Any) -> None:
-    legend = ax.legend(handles, map(_shortened, names), frameon=False, fontsize="small", **place)
-    for text in legend.get_texts():
-        text.set_parse_math(False)
-
-
-def _shortened(name: str) -> str:
-    half = _MAX_LABEL_LENGTH // 2
-    return name if len(name) <= _MAX_LABEL_LENGTH else f"{name[:half]}…{name[1 - half :]}"
-
-
-def _new_axes(width: float, height: float) -> Axes:
-    return Figure((width, height), layout="constrained").add_subplot()
