@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -10,17 +11,23 @@ import numpy as np
 from bagwise.io import column_names
 from bagwise.io.column_names import columns_named, find_column, require_column
 from bagwise.io.contents import Contents, Remarks
-from bagwise.io.declared import Attribute, check_width, declared_table, split_values, unquote
+from bagwise.io.declared import (
+    QUOTED,
+    Attribute,
+    check_width,
+    declared_table,
+    split_values,
+    unquote,
+)
 from bagwise.io.delimited import open_text
-from bagwise.io.grouping import Coded, Grouping
 from bagwise.io.long_table import read_long_table
 from bagwise.io.multilabel import settle_labels
 from bagwise.io.options import ReadOptions
-from bagwise.io.table import text_columns
 from bagwise.limits import check_memory
 
 _DECLARATION = re.compile(r"""('[^']*'|"[^"]*"|[^\s{]+)\s*(.*)""", re.DOTALL)
-_BYTES_PER_VALUE = 80  # each is a Python string on its way to the table
+_BYTES_PER_CHARACTER = 20  # each value is a Python string on its way to the table
+_YES, _NO = ("1", "true", "yes"), ("0", "-1", "false", "no", "")
 
 Lines = Iterator[tuple[int, str]]
 
@@ -41,51 +48,55 @@ def is_arff(path: Path, options: ReadOptions) -> bool:
 
 def read_arff(path: Path, options: ReadOptions, remarks: Remarks) -> Contents:
     """Read an ARFF or KEEL file. The first attribute is the bag, and the last its label."""
-    check_memory(_BYTES_PER_VALUE / 4 * path.stat().st_size, "Reading this file")
+    header, rows, numbers = _parse(path, options)
+    attributes = own = header.attributes
+    format_name = "KEEL" if header.outputs else "flat ARFF"
+    if is_relational := any(attribute.members for attribute in attributes):
+        format_name = "relational ARFF"
+        attributes, rows, numbers, n_own = _flatten(attributes, rows, numbers, remarks)
+        own = attributes[:n_own]
+    names = [attribute.name for attribute in attributes]
+    bag = _bag_attribute(names[: len(own)], options)
+    labels = [at for name in header.outputs if (at := find_column(names, name)) is not None]
+    labels = labels or _label_attributes(own, rows, bag, is_relational, options)
+    is_multilabel = len(labels) > 1
+    if (wanted := options.label_column) is not None:
+        is_multilabel &= find_column([names[at] for at in labels], wanted) is not None
+    label = None if is_multilabel else wanted or next((names[at] for at in labels), None)
+
+    unused = {at for at, name in enumerate(names) if header.inputs and name not in header.inputs}
+    given = [find_column(names, column) for column in options.named_columns]
+    roles = {bag, *labels, *columns_named(names, column_names.GROUP), *given}
+    table = declared_table(attributes, rows, numbers, roles, remarks)
+    ignored = [*options.ignore_columns, *(names[at] for at in unused - roles | set(labels))]
+    settled = replace(options, bag_column=names[bag], label_column=label, ignore_columns=ignored)
+    contents = read_long_table(table, format_name, settled, remarks)
+    if not is_multilabel:
+        return contents
+    first_rows = contents.bags.origins["row"][contents.bags.offsets[:-1]]
+    has_class = np.array([[rows[row][at].lower() in _YES for at in labels] for row in first_rows])
+    classes = [names[at] for at in labels]
+    return settle_labels(contents.bags, has_class, classes, format_name, options, remarks)
+
+
+def _parse(path: Path, options: ReadOptions) -> tuple[_Header, list[list[str]], list[int]]:
+    """Return the header, the values of each row, and each row's line number."""
+    check_memory(_BYTES_PER_CHARACTER * path.stat().st_size, "Reading this file")
+    rows: list[list[str]] = []
+    numbers = []
     with open_text(path, options.encoding) as file:
         lines = ((number, line.strip()) for number, line in enumerate(file, 1))
         lines = ((number, line) for number, line in lines if line and line[0] != "%")
         header = _read_header(lines)
-        attributes, numbers, rows = header.attributes, [], []
+        has_bags = any(attribute.members for attribute in header.attributes)
         for number, line in lines:
-            _check_room(len(rows), len(attributes))
-            rows.append(
-                _read_row(_whole_row(line, lines, attributes), attributes, f"Line {number}")
-            )
+            _check_room(len(rows), len(header.attributes))
+            text = _whole_row(line, lines) if has_bags else line
+            rows.append(_read_row(text, header.attributes, f"Line {number}"))
             numbers.append(number)
     if not rows:
         raise ValueError("There are no rows after @data.")
-    format_name = "KEEL" if header.outputs else "flat ARFF"
-    n_outer = len(attributes)
-    if any(attribute.members for attribute in attributes):
-        format_name = "relational ARFF"
-        attributes, rows, numbers, n_outer = _flatten(attributes, rows, numbers, remarks)
-    names = [attribute.name for attribute in attributes]
-    bag = _bag_attribute(names[:n_outer], options)
-    labels = _label_attributes(attributes[:n_outer], bag, header, n_outer < len(names), options)
-    undeclared = [name for name in names if header.inputs and name not in header.inputs]
-    ignored = [*options.ignore_columns]
-    ignored += [name for name in undeclared if names.index(name) not in (bag, *labels)]
-    groups = columns_named(names, column_names.GROUP)
-    if options.group_column is not None:
-        groups = [require_column(names, options.group_column, "group_column")]
-    table = declared_table(attributes, rows, numbers, {bag, *labels, *groups}, remarks)
-    is_multilabel = len(labels) > 1
-    settled = replace(
-        options,
-        bag_column=names[bag],
-        label_column=names[labels[0]] if len(labels) == 1 else None,
-        ignore_columns=ignored + [names[at] for at in labels if is_multilabel],
-    )
-    contents = read_long_table(table, format_name, settled, remarks)
-    if not is_multilabel:
-        return contents
-    cells = text_columns([[row[at] for at in (bag, *labels)] for row in rows], 1 + len(labels))
-    grouping = Grouping(Coded.from_cells(cells[0]), table.where)
-    marks = [grouping.one_per_bag(Coded.from_cells(column), "label") for column in cells[1:]]
-    classes = [names[at] for at in labels]
-    has_class = np.column_stack(marks) == "1"
-    return settle_labels(contents.bags, has_class, classes, format_name, options, remarks)
+    return header, rows, numbers
 
 
 def _check_room(n_rows: int, width: int) -> None:
@@ -121,16 +132,14 @@ def _read_header(lines: Lines) -> _Header:
     raise ValueError("The ARFF header is not followed by @data.")
 
 
-def _whole_row(line: str, lines: Lines, attributes: list[Attribute]) -> str:
+def _whole_row(line: str, lines: Lines) -> str:
     """Join the lines of a bag that is written with real line breaks inside its quotes."""
-    opening = re.search(r"""(?:^|,)\s*(["'])""", line)
-    if opening is None or not any(attribute.members for attribute in attributes):
-        return line
-    quote, parts = opening[1], [line]
-    is_open = (line.count(quote) - line.count(f"\\{quote}")) % 2
-    while is_open and (following := next(lines, None)):
-        parts.append(following[1])
-        is_open = quote not in following[1]
+    parts = [line]
+    if unclosed := re.search(r"""(?:^|,)\s*(["'])""", re.sub(QUOTED, "", line)):
+        for _, following in lines:
+            parts.append(following)
+            if unclosed[1] in following:
+                break
     return "\n".join(parts)
 
 
@@ -170,7 +179,8 @@ def _flatten(
         remarks.warn("Bags have no ids of their own, so they are numbered from 1.")
         outer = [Attribute("bag"), *outer]
         own = [[str(position + 1), *values] for position, values in enumerate(own)]
-    flat_rows, flat_numbers = [], []
+    flat_rows: list[list[str]] = []
+    flat_numbers = []
     for number, row, values in zip(numbers, rows, own, strict=True):
         instances = [text for text in row[at].split("\n") if text.strip()]
         if not instances:
@@ -192,28 +202,24 @@ def _bag_attribute(names: list[str], options: ReadOptions) -> int:
 
 def _label_attributes(
     attributes: list[Attribute],
+    rows: list[list[str]],
     bag: int,
-    header: _Header,
-    is_relational: bool,
+    are_of_bags: bool,
     options: ReadOptions,
 ) -> list[int]:
-    """Return the one label attribute, or the several of a multi-label file, or none."""
-    names = [attribute.name for attribute in attributes]
-    labels = [at for name in header.outputs if (at := find_column(names, name)) is not None]
-    labels = labels or columns_named(names, column_names.LABEL)[:1]
-    if not labels:
-        for at in range(len(names) - 1, bag, -1):
-            if not attributes[at].is_binary:
-                break
-            labels.insert(0, at)
-    last = len(names) - 1
-    if not labels and last != bag and (is_relational or attributes[last].values):
-        labels = [last]
-    if options.label_column is None:
-        return labels
-    if (
-        len(labels) > 1
-        and find_column([names[at] for at in labels], options.label_column) is not None
-    ):
-        return labels
-    return [require_column(names, options.label_column, "label_column")]
+    """Return the class; or else the yes-or-no attributes at the end; or else the last one.
+
+    Among the attributes of instances, only a nominal one can be a label without being named so.
+    """
+    if named := columns_named([attribute.name for attribute in attributes], column_names.LABEL):
+        return named[:1]
+
+    def could_be_label(at: int) -> bool:
+        is_kept = attributes[at].name in options.keep_columns
+        return at != bag and not is_kept and (are_of_bags or attributes[at].values is not None)
+
+    def is_yes_or_no(at: int) -> bool:
+        return all(row[at].lower() in _YES + _NO for row in rows)
+
+    trailing = list(takewhile(could_be_label, reversed(range(len(attributes)))))
+    return sorted(takewhile(is_yes_or_no, trailing)) or trailing[:1]

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 from bagwise.io.contents import quoted
 from bagwise.io.options import option
@@ -33,6 +34,7 @@ _BOOKKEEPING = re.compile(
 _ANSWERS = re.compile(r"(label|class|target)\d+|(inst|instance|patch|tile|true)(labels?|class|y)")
 
 
+@lru_cache(maxsize=2**16)
 def name_key(name: str) -> str:
     """Reduce a name to its letters and digits, so that ``Bag ID`` and ``bag_id`` are the same."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())

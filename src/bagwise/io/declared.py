@@ -1,7 +1,7 @@
 """What ARFF, KEEL and C4.5 files share: attributes declared in a header, then rows of values."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,8 +12,9 @@ from bagwise.io.contents import Remarks, quoted
 from bagwise.io.table import Table, text_columns
 from bagwise.limits import check_memory
 
-_QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
-_VALUE = re.compile(rf"\s*({_QUOTED}|[^,]*?)\s*(?:,|$)", re.DOTALL)
+QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
+_VALUE = re.compile(rf"\s*({QUOTED}|[^,]*?)\s*(?:,|$)", re.DOTALL)
+_MAX_CATEGORIES = 100
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
@@ -24,11 +25,6 @@ class Attribute:
     name: str
     values: list[str] | None = None
     members: list["Attribute"] = field(default_factory=list)
-
-    @property
-    def is_binary(self) -> bool:
-        """Whether it is declared as {0, 1}."""
-        return sorted(self.values or ()) == ["0", "1"]
 
 
 def split_values(text: str) -> list[str]:
@@ -62,7 +58,7 @@ def declared_table(
     attributes: Sequence[Attribute],
     rows: Sequence[Sequence[str]],
     lines: Sequence[int],
-    roles: set[int],
+    roles: Collection[int | None],
     remarks: Remarks,
 ) -> Table:
     """Make a table in which each nominal feature has become one 0/1 column per declared value.
@@ -74,9 +70,8 @@ def declared_table(
         zip(attributes, text_columns(rows, len(attributes)), strict=True)
     ):
         choices = attribute.values or []
-        is_word = pl.Series(choices, dtype=pl.String).cast(pl.Float64, strict=False).has_nulls()
-        is_name = column_names.is_bookkeeping(attribute.name) or 2 * len(choices) > len(rows) > 8
-        if at in roles or not is_word or is_name:
+        is_word = bool(choices) and pl.Series(choices).cast(pl.Float64, strict=False).has_nulls()
+        if at in roles or not is_word or _names_rows(attribute, cells):
             names.append(attribute.name)
             columns.append(cells)
             continue
@@ -93,3 +88,9 @@ def declared_table(
     if expanded:
         remarks.warn(f"Nominal attribute {quoted(expanded)} became one 0/1 feature per value.")
     return Table(columns, names, np.array(lines, dtype=np.int64))
+
+
+def _names_rows(attribute: Attribute, cells: pl.Series) -> bool:
+    never_repeats = len(cells) > 8 and cells.is_unique().all()
+    has_many_values = len(attribute.values or ()) > _MAX_CATEGORIES
+    return column_names.is_bookkeeping(attribute.name) or has_many_values or never_repeats

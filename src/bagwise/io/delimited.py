@@ -21,6 +21,7 @@ from bagwise.limits import check_memory
 
 # Commas come last because they are also decimal marks.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_TYPED_CELLS = 10_000
 _CHUNK_CELLS = 500_000
 _NUMBER = re.compile(r" *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _NUMBER_WITH_COMMA = re.compile(r"\s*[+-]?[\d.]*,[\d.,]+([eE][+-]?\d+)?\s*")
@@ -52,6 +53,8 @@ def read_delimited(
     remarks.note(f"Text is {options.encoding}; cells are separated by {_SEPARATORS[separator]}.")
     sample = _rows(head, separator)
     names, start = find_header([row for _, row in sample], options, remarks)
+    while start < len(sample) and not any(map(str.strip, sample[start][1])):
+        start += 1
     n_skipped = sample[start - 1][0] if start else 0
     body = [row for _, row in sample[start:] if any(map(str.strip, row))]
     width = _usual_width(body)
@@ -59,34 +62,38 @@ def read_delimited(
         if width == len(names) + 1 and any(row[-1].strip() for row in body if len(row) == width):
             names = _name_extra_column(names, body)
         width = len(names)
-    if not as_text and body:
+    has_old_line_ends = any(line.endswith("\r") for line in head)  # polars does not see these
+    if body and not as_text and not has_old_line_ends:
         types = _column_types(names, body, width, options)
-        if (columns := _parse_quickly(path, options.encoding, separator, n_skipped, types)) != []:
+        if columns := _parse_quickly(path, options.encoding, separator, n_skipped, types):
             lines = n_skipped + 1 + np.arange(len(columns[0]))
             return Table(columns, names, lines).without_blank_rows()
     with open_text(path, options.encoding) as file:
-        rows = _numbered_rows(islice(file, n_skipped, None), separator, n_skipped)
+        rows = _numbered_rows(islice(file, n_skipped, None), separator, n_skipped, strict=True)
         return _parse_carefully(rows, names, width, may_stop_short=as_text)
 
 
-def _numbered_rows(lines: Iterator[str], separator: str, offset: int) -> Iterator[tuple[int, Row]]:
+def _numbered_rows(
+    lines: Iterator[str], separator: str, offset: int = 0, strict: bool = False
+) -> Iterator[tuple[int, Row]]:
     """Yield each row with the number of its last line."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    line = offset
     try:
         for row in reader:
-            yield offset + reader.line_num, row
+            line = offset + reader.line_num
+            yield line, row
     except csv.Error as error:
-        line = offset + reader.line_num
-        raise ValueError(f"Line {line} cannot be read: {error}. Is a quote left open?") from None
+        raise ValueError(f"Line {line + 1} has a stray or unclosed quote ({error}).") from None
 
 
 def _rows(lines: Sequence[str], separator: str) -> list[tuple[int, Row]]:
-    return list(_numbered_rows(iter(lines), separator, 0))
+    return list(_numbered_rows(iter(lines), separator))
 
 
 def _choose_separator(lines: Sequence[str]) -> str:
     """Take the separator that cuts the most lines into the same number of cells."""
-    agreeing = {}
+    agreeing: dict[str, int] = {}
     for separator in filter(lambda mark: any(mark in line for line in lines), _SEPARATORS):
         if separator == " " and 2 * max(agreeing.values(), default=0) >= len(_filled(lines)):
             break
@@ -125,8 +132,9 @@ def _column_types(
     for wanted in options.named_columns:
         as_written.add(column_names.find_column(names or [""] * width, wanted) or 0)
     types: list[type[pl.DataType]] = [pl.String] * width
+    sample = body[: max(10, _TYPED_CELLS // width)]
     for column in set(range(width)) - as_written:
-        cells = [row[column] for row in body if len(row) > column]
+        cells = [row[column] for row in sample if len(row) > column]
         if all(map(_NUMBER.fullmatch, cells)):
             types[column] = pl.Float64
         elif any(map(_NUMBER_WITH_COMMA.fullmatch, cells)):
@@ -154,8 +162,9 @@ def _parse_quickly(
     if frame[:, -1].has_nulls() and not _rows_are_whole(path, separator, n_skipped, frame):
         return []
     columns = frame.get_columns()
-    texts = [column for column in columns if column.dtype == pl.String]
-    return [] if any(text.str.contains('^ +"|\r').any() for text in texts) else columns
+    # polars does not take a quote after a space as a quote.
+    texts = (column for column in columns if column.dtype == pl.String)
+    return [] if any(text.str.starts_with(' "').any() for text in texts) else columns
 
 
 def _rows_are_whole(path: Path, separator: str, n_skipped: int, frame: pl.DataFrame) -> bool:

@@ -36,7 +36,12 @@ class Coded:
         distinct = runs["value"].unique(maintain_order=True).to_frame().with_row_index("code")
         found = runs.join(distinct, on="value", nulls_equal=True, maintain_order="left")
         codes = np.repeat(found["code"].to_numpy().astype(np.int64), found["len"].to_numpy())
-        texts = [cell_text(value) for value in distinct["value"]]
+        values = distinct["value"]
+        if values.dtype == pl.String and values.str.contains(r"(?s)^[^'\s](.*\S)?$").all(
+            ignore_nulls=False
+        ):
+            return cls(values.to_list(), codes)  # nothing to clean
+        texts = [cell_text(value) for value in values]
         return cls(texts, codes).renamed(texts if verbatim else [unescape(text) for text in texts])
 
     def renamed(self, values: list[str]) -> "Coded":
@@ -146,9 +151,6 @@ class Grouping:
         return np.where(first_rows == n_rows, -1, first_rows), conflicts
 
 
-def fill_groups(groups: NDArray[np.str_], ids: Any, remarks: Remarks) -> NDArray[np.str_]:
+def fill_groups(groups: NDArray[np.str_], ids: Any) -> NDArray[np.str_]:
     """Make each bag without a group a group of its own."""
-    if not (n_missing := int((groups == "").sum())):
-        return groups
-    remarks.warn(f"{n_missing:,} bag(s) have no group, so each is a group of its own.")
     return np.where(groups == "", np.char.add("bag ", np.asarray(ids, dtype=str)), groups)

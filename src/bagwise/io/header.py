@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import filterfalse
 from statistics import median_high
 
 from bagwise.io import column_names
@@ -11,6 +12,7 @@ from bagwise.io.csv_output import unescape
 from bagwise.io.options import ReadOptions, option
 
 SAMPLE_ROWS = 100
+_MAX_TITLE_ROWS = 30
 
 Row = Sequence[str]
 
@@ -25,7 +27,7 @@ def find_header(
     counts = [_n_filled(row) for row in rows]
     if not any(counts):
         raise ValueError("It is empty.")
-    top = None if options.header is False else _row_with_known_names(rows, options)
+    top = None if options.header is False else _row_with_known_names(rows, counts, options)
     has_header = top is not None
     if top is None:
         # A title has fewer cells than the table; a header may lack the name of an index column.
@@ -42,22 +44,23 @@ def find_header(
     return [unescape(name) for name in rows[top]], top + 1
 
 
-def _row_with_known_names(rows: Sequence[Row], options: ReadOptions) -> int | None:
-    given = [name for name in options.named_columns if not str(name).isdecimal()]
-    known = {*column_names.BAG, *column_names.LABEL, *(name_key(str(name)) for name in given)}
-    candidates = []
-    for position, row in enumerate(rows[: SAMPLE_ROWS // 3]):
-        for column, cell in enumerate(row):
-            if not cell or (cell[-1].isdigit() and not given) or name_key(cell) not in known:
-                continue
-            # A word that recurs down its column, such as the label "case", is a value.
-            if not any(other[column : column + 1] == [cell] for other in rows if other != row):
-                candidates.append(position)
-                break
-    best = max(candidates, key=lambda position: _n_filled(rows[position]), default=None)
-    if best is None or 2 * _n_filled(rows[best]) < max(map(_n_filled, rows[best:])):
-        return None
-    return best
+def _row_with_known_names(
+    rows: Sequence[Row], counts: list[int], options: ReadOptions
+) -> int | None:
+    """Find the fullest of the first rows in which a cell names the bag or the label."""
+    given = {name_key(str(name)) for name in options.named_columns}
+    known = {*column_names.BAG, *column_names.LABEL, *given} - {""}
+    for position in sorted(range(len(rows))[:_MAX_TITLE_ROWS], key=lambda at: -counts[at]):
+        row = rows[position]
+        if 2 * counts[position] < max(counts[position:]):
+            continue
+        for cell in filterfalse(_NUMBER.fullmatch, row):
+            # A word that recurs in other rows, such as the label "case", is a value.
+            if name_key(cell) in known and not any(
+                other[row.index(cell) :][:1] == [cell] for other in rows if other != row
+            ):
+                return position
+    return None
 
 
 def _reads_as_names(rows: Sequence[Row]) -> bool:
@@ -80,4 +83,4 @@ def _is_number(cell: str) -> bool:
 
 
 def _n_filled(row: Row) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return sum(map(bool, map(str.strip, row)))

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bagwise.io import column_names
 from bagwise.io.column_names import columns_named, find_column, require_column
@@ -36,60 +37,62 @@ def read_label_table(path: Path, options: ReadOptions, remarks: Remarks) -> Tabl
 
 def options_for_data(table: Table, options: ReadOptions) -> ReadOptions:
     """Leave to the data only the label and group columns that the table of labels lacks."""
-    return replace(
-        options,
-        label_column=None
-        if _given(table, options.label_column) is not None
-        else options.label_column,
-        group_column=None
-        if _given(table, options.group_column) is not None
-        else options.group_column,
+    label, group = (
+        wanted if _given(table, wanted) is None else None
+        for wanted in (options.label_column, options.group_column)
     )
+    return replace(options, label_column=label, group_column=group)
 
 
 def attach_labels(
     contents: Contents, table: Table, options: ReadOptions, remarks: Remarks
 ) -> Contents:
-    """Label the bags from the table, naming every row without a bag and bag without a row."""
+    """Label and group the bags from the table."""
     bags = contents.bags
-    names = table.names or [""] * len(table.columns)
     finder = _BagFinder(bags.ids.tolist())
     id_column = _id_column(table, finder, options)
     table = table.filter(~is_blank(table.columns[id_column]))
-    free = ["" if at == id_column else name for at, name in enumerate(names)]
-    group_column = _given(table, options.group_column)
-    if group_column is None and options.group_column is not None and bags.groups is None:
-        require_column(names, options.group_column, "group_column")
-    if group_column is None and options.group_column is None:
-        group_column = next(iter(columns_named(free, column_names.GROUP)), None)
+    group_column = _group_column(table, id_column, bags.groups is not None, options)
     label_column = _label_column(table, {id_column, group_column}, options)
-    remarks.note(
-        f"Labels are in column {table.name(label_column)!r} of the table of labels, matched to "
-        f"bags by its column {table.name(id_column)!r}."
-        + (" They replace the data's own labels." if contents.y is not None else "")
-    )
-
-    # Rows are gathered under the id of the bag that they mean, however they spell it.
-    written = Coded.from_cells(table.columns[id_column])
-    meant = [finder.find(id_) for id_ in written.values]
-    resolved = [id_ if bag is None else bag for id_, bag in zip(written.values, meant, strict=True)]
-    rows = Grouping(written.renamed(resolved), table.where)
-    entry_of = {id_: entry for entry, id_ in enumerate(rows.ids)}
-    entries = np.array([entry_of.get(id_, -1) for id_ in bags.ids.tolist()])
-    unmatched = [id_ for id_, bag in zip(written.values, meant, strict=True) if bag is None]
-    remarks.warn_about_each(f"{len(unmatched):,} label(s) have no bag or file", unmatched)
-    unlisted = bags.ids[entries < 0].tolist()
-    remarks.warn_about_each(f"{len(unlisted):,} bag(s) or file(s) have no label", unlisted)
-
-    coded_labels = Coded.from_cells(table.columns[label_column]).as_labels(options, remarks)
-    labels = rows.one_per_bag(coded_labels, "label")
+    if label_column is None and (contents.y is None or group_column is None):
+        choices = quoted(map(table.name, range(len(table.columns))), 12)
+        raise ValueError(
+            f"No column is named {options.label_column or 'label'!r}. Say which one holds the "
+            f"label with {option('label_column')}: {choices}."
+        )
+    rows, entries = _match_rows(table, id_column, finder, remarks)
+    labels = None
+    if label_column is not None:
+        replacing = "" if contents.y is None else " They replace the data's own labels."
+        remarks.note(f"Labels are in that table's column {table.name(label_column)!r}.{replacing}")
+        cells = Coded.from_cells(table.columns[label_column])
+        labels = rows.one_per_bag(cells.as_labels(options, remarks), "label")
+        contents = replace(contents, y=np.append(labels, "")[entries], label_question=None)
     if group_column is not None:
         cells, name = Coded.from_cells(table.columns[group_column]), table.name(group_column)
         if (groups := read_groups(rows, cells, name, labels, options, remarks)) is not None:
-            bags = bags.replace(
-                groups=fill_groups(np.append(groups, "")[entries], bags.ids, remarks)
-            )
-    return replace(contents, bags=bags, y=np.append(labels, "")[entries], label_question=None)
+            groups = fill_groups(np.append(groups, "")[entries], bags.ids)
+            contents = replace(contents, bags=bags.replace(groups=groups))
+    return contents
+
+
+def _match_rows(
+    table: Table, id_column: int, finder: "_BagFinder", remarks: Remarks
+) -> tuple[Grouping, NDArray[np.int64]]:
+    """Gather the rows by the bag that they mean, and find each bag's entry among them (or -1).
+
+    Names every row without a bag, and every bag without a row.
+    """
+    remarks.note(f"The table of labels names bags in its column {table.name(id_column)!r}.")
+    written = Coded.from_cells(table.columns[id_column])
+    meant = {id_: finder.find(id_) for id_ in written.values}
+    rows = Grouping(written.renamed([bag or id_ for id_, bag in meant.items()]), table.where)
+    entry_of = {id_: entry for entry, id_ in enumerate(rows.ids)}
+    unmatched = [id_ for id_, bag in meant.items() if bag is None]
+    remarks.warn_about_each(f"{len(unmatched):,} label(s) have no bag or file", unmatched)
+    unlisted = [id_ for id_ in finder.ids if id_ not in entry_of]
+    remarks.warn_about_each(f"{len(unlisted):,} bag(s) or file(s) have no label", unlisted)
+    return rows, np.array([entry_of.get(id_, -1) for id_ in finder.ids])
 
 
 class _BagFinder:
@@ -124,17 +127,14 @@ def _folders_agree(one: str, other: str) -> bool:
 
 
 def _given(table: Table, wanted: str | int | None) -> int | None:
-    names = table.names or [""] * len(table.columns)
-    return None if wanted is None else find_column(names, wanted)
+    return None if wanted is None else find_column(table.header, wanted)
 
 
 def _id_column(table: Table, finder: _BagFinder, options: ReadOptions) -> int:
     """Take the column that the user named, or else the one that names the most bags."""
-    candidates = columns_named(table.names or (), column_names.BAG)
-    if (given := _given(table, options.bag_column)) is not None:
-        candidates = [given]
-    elif not candidates:
-        candidates = [at for at in range(len(table.columns)) if not table.names or table.names[at]]
+    given = _given(table, options.bag_column)
+    candidates = columns_named(table.header, column_names.BAG) or list(range(len(table.columns)))
+    candidates += [] if given is None else [given]
     cells = {at: Coded.from_cells(table.columns[at]).values for at in candidates}
     n_found = {at: sum(finder.find(id_) is not None for id_ in cells[at]) for at in candidates}
     best = max(candidates, key=n_found.__getitem__)
@@ -144,24 +144,31 @@ def _id_column(table: Table, finder: _BagFinder, options: ReadOptions) -> int:
             f"({quoted(finder.ids, 3)}). Ids must match exactly, leading zeros included; "
             f"{option('bag_column')} chooses another column."
         )
-    return best
+    return given if given is not None and n_found[given] else best
 
 
-def _label_column(table: Table, taken: set[int | None], options: ReadOptions) -> int:
-    names = table.names or [""] * len(table.columns)
+def _group_column(
+    table: Table, id_column: int, has_groups: bool, options: ReadOptions
+) -> int | None:
+    if options.group_column is None:
+        taken = (id_column, _given(table, options.label_column))
+        named = columns_named(table.header, column_names.GROUP)
+        return next((at for at in named if at not in taken), None)
+    if has_groups:  # the name may be that of a column in the data
+        return _given(table, options.group_column)
+    return require_column(table.header, options.group_column, "group_column")
+
+
+def _label_column(table: Table, taken: set[int | None], options: ReadOptions) -> int | None:
+    """Take the column that the user named, or that is named like a label, or the only one left."""
     if options.label_column is not None:
-        return require_column(names, options.label_column, "label_column")
-    free = ["" if at in taken else name for at, name in enumerate(names)]
+        return _given(table, options.label_column)
+    free = ["" if at in taken else name for at, name in enumerate(table.header)]
     if named := columns_named(free, column_names.LABEL + column_names.OCCASIONAL_LABEL):
         return named[0]
     others = [
         at
-        for at, name in enumerate(names)
+        for at, name in enumerate(table.header)
         if at not in taken and not (table.names and column_names.is_bookkeeping(name))
     ]
-    if len(others) != 1:
-        raise ValueError(
-            f"No column is named 'label'. Say which one holds it with {option('label_column')}. "
-            f"The columns are {quoted(map(table.name, range(len(names))), 12)}."
-        )
-    return others[0]
+    return others[0] if len(others) == 1 else None

@@ -67,11 +67,25 @@ def _columns_that_repeat(bags: Bags, y: NDArray[Any], is_expected: bool) -> list
     differs = (np.diff(np.sort(by_class, axis=0), axis=0) != 0).all(axis=0)
     rows = np.repeat(has_label, bags.sizes)
     row_codes = np.repeat(codes, bags.sizes[has_label])
-    return [
+    repeats = [
         column
         for column in np.flatnonzero(agrees & differs).tolist()
         if np.array_equal(matrix[rows, column], by_class[row_codes, column])
     ]
+    if len(classes) == 2 and _last_column_labels_instances(bags, has_label, codes):
+        return sorted({*repeats, bags.n_features - 1})
+    return repeats
+
+
+def _last_column_labels_instances(
+    bags: Bags, has_label: NDArray[np.bool_], codes: NDArray[np.intp]
+) -> bool:
+    """Whether an unnamed last column is 1 somewhere in each bag of one class, and nowhere else."""
+    marks = bags.instances[:, -1]
+    if bags.feature_names or len(codes) < _MIN_INSTANCES or not np.isin(marks, (-1, 0, 1)).all():
+        return False
+    has_mark = np.maximum.reduceat(marks, bags.offsets[:-1])[has_label] == 1
+    return len(np.unique(marks)) == 2 and len(np.unique(has_mark ^ codes)) == 1
 
 
 def _last_column_is_label(bags: Bags, labels: NDArray[np.str_]) -> bool:

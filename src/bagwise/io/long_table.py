@@ -67,7 +67,7 @@ def read_long_table(
 
     used = {roles.bag, roles.label, None if groups is None else roles.group} | ignored
     origins = {}
-    for at, name in enumerate(table.names or ()):
+    for at, name in enumerate(table.header):
         key = column_names.origin_of(name)
         if key and at not in used and name not in (*options.model_features, *options.keep_columns):
             origins[key] = _origin_values(table.columns[at])
@@ -99,7 +99,9 @@ def read_groups(
         remarks.warn(f"Column {name!r} repeats the label, so it does not group the bags.")
         return None
     remarks.note(f"Groups are in column {name!r}: a group's bags stay on one side of every split.")
-    return fill_groups(groups, grouping.ids, remarks)
+    if n_missing := int((groups == "").sum()):
+        remarks.warn(f"{n_missing:,} bag(s) have no group, so each is a group of its own.")
+    return fill_groups(groups, grouping.ids)
 
 
 def _is_same_partition(groups: NDArray[np.str_], y: NDArray[np.str_] | None) -> bool:
@@ -110,11 +112,10 @@ def _is_same_partition(groups: NDArray[np.str_], y: NDArray[np.str_] | None) -> 
 
 def _requested(table: Table, keyword: str, options: ReadOptions) -> set[int]:
     """Find the columns that an option lists. New data need not have those that training had."""
-    names = table.names or [""] * len(table.columns)
     return {
-        column_names.require_column(names, wanted, keyword)
+        column_names.require_column(table.header, wanted, keyword)
         for wanted in getattr(options, keyword)
-        if options.model is None or column_names.find_column(names, wanted) is not None
+        if options.model is None or column_names.find_column(table.header, wanted) is not None
     }
 
 
@@ -200,7 +201,7 @@ def _read_features(
 
 def _is_padding(table: Table, column: int) -> bool:
     """Whether a column has neither name nor values, as spreadsheets leave beside a table."""
-    if table.names and table.names[column]:
+    if table.header[column]:
         return False
     cells = table.columns[column]
     return bool(is_blank(cells[:1]).all() and is_blank(cells).all())

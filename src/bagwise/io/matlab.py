@@ -65,10 +65,10 @@ def _read_cells(
     remarks.note(f"Bags are the cells of {name!r}.")
     others = {key: value for key, value in variables.items() if key != name}
     ids = [str(number + 1) for number in range(len(cells))]
-    for key in _named(others, _BAG_NAMES):
-        if len(set(texts := _texts(others[key]))) == len(texts) == len(cells):
+    for ids_key in _named(others, _BAG_NAMES):
+        if len(set(texts := _texts(others[ids_key]))) == len(texts) == len(cells):
             ids = texts
-            del others[key]
+            del others[ids_key]
             break
     else:
         remarks.note("There are no ids, so bags are numbered from 1.")
@@ -78,7 +78,8 @@ def _read_cells(
     key = _label_variable(name, beside, others, len(bags), options)
     if key is None:
         return Contents(bags, None, format_name)
-    remarks.note(f"Labels are in {key!r}.")
+    is_certain = key in (*beside, options.label_column) or _is_named(key, _LABELS, as_ending=True)
+    (remarks.note if is_certain else remarks.warn)(f"Took {key!r} as the labels.")
     labels = _dense((others | beside)[key])
     if labels.dtype.kind == "O" and any(
         cell.size > 1 and _is_numeric(cell) for cell in labels.flat
@@ -114,10 +115,8 @@ def _label_variable(
         return str(options.label_column)
     single = [key for key, column in beside.items() if all(c.size == 1 for c in column.flat)]
     named = [key for key in fitting if _is_named(key, _LABELS, as_ending=True)]
-    same_part = [key for key in named if key[:4] == bags_name[:4]]  # train_bags and train_target
-    candidates = (
-        single or list(beside) or same_part or _named(named, _LABELS)[:1] or named or fitting
-    )
+    named = [key for key in named if key[:4] == bags_name[:4]] or named  # train_bags, train_target
+    candidates = single or list(beside) or _named(named, _LABELS)[:1] or named or fitting
     if len(candidates) > 1:
         raise ValueError(
             f"Several variables could be the labels: {quoted(candidates)}. Choose with "
@@ -160,10 +159,12 @@ def _read_instances(
     if label_key not in variables:
         return Contents(bags, None, format_name)
     remarks.note(f"Labels are in {label_key!r}.")
-    labels = _coded(variables[str(label_key)])
-    if str(label_key).endswith(".nlab"):
+    if str(label_key).endswith("nlab"):
         format_name = "MATLAB PRTools data set"
-        labels = _prtools_labels(labels, variables.get(str(label_key)[:-4] + "lablist"))
+        lists = variables.get(str(label_key).removesuffix("nlab") + "lablist", np.empty((0, 0)))
+        labels = _prtools_labels(variables[str(label_key)], lists)
+    else:
+        labels = _coded(variables[str(label_key)])
     labels = labels.as_labels(options, remarks)
     if len(labels.codes) == n_rows:
         return Contents(bags, grouping.positive_if_any(labels, remarks), format_name)
@@ -173,14 +174,17 @@ def _read_instances(
     raise ValueError(f"{label_key!r} has {len(labels.codes)} labels for {n_rows} instances.")
 
 
-def _prtools_labels(numbers: Coded, label_lists: Any) -> Coded:
-    """PRTools numbers the classes from 1, in the first of its lists of names; 0 is unlabelled."""
-    if label_lists is None or not np.size(label_lists):
-        return numbers
-    is_nested = label_lists.dtype.kind == "O" and label_lists.shape[1] == 4
-    names = _texts(label_lists[0, 0] if is_nested else label_lists)
-    name_of = {str(number): name for number, name in enumerate(["", *names])}
-    return numbers.renamed([name_of.get(number, number) for number in numbers.values])
+def _prtools_labels(numbers: NDArray[Any], lists: NDArray[Any]) -> Coded:
+    """PRTools numbers the classes from 1 within a list of names; 0 is unlabelled.
+
+    It can hold several labellings, one a row, and then a last row that says which is current.
+    """
+    if lists.dtype.kind == "O" and lists.shape[1] == 4:
+        current = int(lists[-1, 1].item()) - 1
+        numbers, lists = numbers[:, current] if len(numbers) > 1 else numbers, lists[current, 0]
+    name_of = {str(number): name for number, name in enumerate(["", *_texts(lists)])}
+    coded = _coded(numbers)
+    return coded.renamed([name_of.get(number, number) for number in coded.values])
 
 
 def _oriented(matrices: list[Any], options: ReadOptions, remarks: Remarks) -> list[Any]:

@@ -126,7 +126,8 @@ def npz_contents(
     if "ids" not in arrays:
         remarks.note("There are no ids, so bags are numbered from 0.")
     y = as_labels(arrays["y"], len(bags)) if "y" in arrays else None
-    if y is not None and y.dtype.kind in "US":
+    # What write_bags wrote comes back exactly; other labels are cleaned like those of a table.
+    if y is not None and y.dtype.kind in "US" and "format_version" not in arrays:
         texts = np.char.decode(y, options.encoding) if y.dtype.kind == "S" else y
         y = Coded.from_cells(pl.Series(texts), verbatim=True).as_labels(options, remarks).texts()
     return Contents(bags, y, "NumPy archive of bags")

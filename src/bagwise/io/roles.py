@@ -1,7 +1,7 @@
 """Decide which columns of a long table hold the bag, the label and the group."""
 
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import product
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Roles:
 
 def find_roles(table: Table, ignored: set[int], options: ReadOptions, remarks: Remarks) -> Roles:
     """Take each role from the options, else from the header, else from the values."""
-    names = table.names or [""] * len(table.columns)
+    names = table.header
     given = {
         keyword: require_column(names, wanted, keyword)
         for keyword in ("bag_column", "label_column", "group_column")
@@ -58,7 +58,7 @@ def _bag_by_name(table: Table, free: list[str], group: int | None) -> int:
     if not candidates:
         raise ValueError(
             f"No column is named 'bag', or the like. Say which one holds each row's bag with "
-            f"{option('bag_column')}. The columns are {quoted(table.names or (), 12)}."
+            f"{option('bag_column')}. The columns are {quoted(table.header, 12)}."
         )
     _refuse_twins(table, free, candidates, "bag_column")
     best, others = candidates[0], candidates[1:]
@@ -116,20 +116,25 @@ def _guess_from_values(
     width = len(table.columns)
     ends = sorted({0, 1, width - 2, width - 1}.intersection(range(width)) - taken)
     coded = {at: _code(table, at) for at in {*ends, bag, label} if at is not None}
-    discrete = [at for at in ends if not any(map(_is_fraction, coded[at].values))]
-    bags = [bag] if bag is not None else [at for at in discrete if _repeats(coded[at])]
-    labels = [label] if label is not None else discrete
-    pairs: list[tuple[int, int | None]] = [
-        (one, other)
-        for one, other in permutations(coded, 2)
-        if one in bags and other in labels and _could_be_label(coded[other], coded[one])
-    ]
-    n_spare = width - len(taken - {None}) - (options.model_width or 0)
-    if label is None and n_spare != 2:  # one value throughout is more likely a constant feature
-        pairs = [pair for pair in pairs if pair[1] is None or len(coded[pair[1]].values) > 1]
-    if label is None and n_spare == 1:
-        pairs = []
-    pairs = pairs or [(at, label) for at in bags if at != label]
+    bags = [bag] if bag is not None else [at for at in ends if _could_be_bag(coded[at])]
+    repeating = [at for at in bags if at == bag or len(coded[at].values) < table.n_rows]
+    pairs: list[tuple[int, int | None]] = [(at, label) for at in repeating or bags if at != label]
+    # A model tells how many columns are not features.
+    n_spare = options.model_width and width - len(taken - {None}) - options.model_width
+    if label is None and n_spare != 1:
+        fitting = [
+            (one, other)
+            for one, other in product(repeating, ends)
+            if _could_be_label(coded[other], coded[one])
+        ]
+        # One value throughout is more likely a constant feature than a label.
+        varied = [(one, other) for one, other in fitting if len(coded[other].values) > 1]
+        beside = [(one, other) for one, other in fitting if n_spare == 2 and abs(one - other) == 1]
+        pairs = [*(varied or beside)] or [(at, None) for at in bags]
+    elif label is None:  # words cannot be among the model's features
+        pairs = [pair for pair in pairs if _has_words(coded[pair[0]])] or pairs
+    elif bag is None:
+        pairs = [pair for pair in pairs if _could_be_label(coded[label], coded[pair[0]])] or pairs
     if len(pairs) > 1:
         pairs = [pair for pair in pairs if (np.diff(coded[pair[0]].codes) >= 0).all()]
     if len(pairs) != 1:
@@ -151,8 +156,13 @@ def _code(table: Table, column: int) -> Coded:
     return Coded.from_cells(table.columns[column])
 
 
-def _repeats(column: Coded) -> bool:
-    return "" not in column.values and 1 < len(column.values) < len(column.codes)
+def _could_be_bag(column: Coded) -> bool:
+    """Ids are words, or else whole numbers that repeat."""
+    if "" in column.values:
+        return False
+    if _has_words(column):
+        return True
+    return 1 < len(column.values) < len(column.codes) and not any(map(_is_fraction, column.values))
 
 
 def _could_be_label(label: Coded, bag: Coded) -> bool:
@@ -161,8 +171,16 @@ def _could_be_label(label: Coded, bag: Coded) -> bool:
     return len(label.values) < len(bag.values) and Grouping(bag).agrees(label)
 
 
+def _has_words(column: Coded) -> bool:
+    return None in map(_as_number, column.values)
+
+
 def _is_fraction(cell: str) -> bool:
+    return (_as_number(cell) or 0) % 1 > 0
+
+
+def _as_number(cell: str) -> float | None:
     try:
-        return float(cell.replace(",", ".")) % 1 > 0
+        return float(cell.replace(",", "."))
     except ValueError:
-        return False
+        return None

@@ -34,17 +34,23 @@ class Table:
 
     @classmethod
     def from_frame(cls, frame: pl.DataFrame) -> "Table":
-        """Wrap typed columns, whose rows count from 0."""
-        return cls(frame.get_columns(), frame.columns, np.arange(frame.height), "row", True)
+        """Wrap typed columns, whose rows count from 0. A column of vectors becomes several."""
+        columns = [part for column in frame.get_columns() for part in _spread(column)]
+        return cls(columns, [part.name for part in columns], np.arange(frame.height), "row", True)
 
     @property
     def n_rows(self) -> int:
         """The number of data rows."""
         return len(self.lines)
 
+    @property
+    def header(self) -> list[str]:
+        """The names, which are all empty if there is no header."""
+        return self.names or [""] * len(self.columns)
+
     def name(self, column: int) -> str:
         """A column's name, or its number from 1 if it has none."""
-        return (self.names and self.names[column]) or str(column + 1)
+        return self.header[column] or str(column + 1)
 
     def where(self, row: int) -> str:
         """Say where a row is: ``line 7``."""
@@ -66,6 +72,21 @@ class Table:
             if not blank.any():
                 break
         return self.filter(~blank)
+
+
+def _spread(cells: pl.Series) -> list[pl.Series]:
+    dtype = cells.dtype
+    if not isinstance(dtype, pl.List | pl.Array) or not dtype.inner.is_numeric() or not len(cells):
+        return [cells]
+    lists = cells.cast(pl.List(dtype.inner))
+    lengths = lists.list.len().fill_null(0)
+    if len(odd := (lengths != lengths[0]).arg_true()):
+        raise ValueError(
+            f"Column {cells.name!r} has {lengths[0]} numbers in row 0, but {lengths[odd[0]]} in "
+            f"row {odd[0]}."
+        )
+    names = [f"{cells.name}_{number}" for number in range(lengths[0])]
+    return lists.list.to_struct(fields=names).struct.unnest().get_columns() if names else [cells]
 
 
 def is_blank(cells: pl.Series) -> NDArray[np.bool_]:

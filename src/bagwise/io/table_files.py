@@ -2,6 +2,7 @@
 
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -58,13 +59,9 @@ def _read_workbook(path: Path, options: ReadOptions, remarks: Remarks) -> Table:
                     f"There is no sheet {options.sheet!r} for {option('sheet')}. "
                     f"The sheets are {quoted(workbook.sheet_names)}."
                 )
-            sheets = {}
-            for name in workbook.sheet_names if options.sheet is None else [options.sheet]:
-                sheet = workbook.get_sheet_by_name(name)
-                n_cells = (sheet.total_height + 1) * (sheet.total_width + 1)
-                check_memory(_BYTES_PER_SHEET_CELL * n_cells, f"Sheet {name!r}")
-                rows = sheet.to_python(skip_empty_area=False)
-                sheets[name] = [[cell_text(value) for value in row] for row in rows]
+            wanted = workbook.sheet_names if options.sheet is None else [options.sheet]
+            knows_merges = path.suffix.lower() != ".ods"
+            sheets = {name: _sheet_cells(workbook, name, knows_merges) for name in wanted}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(f"It cannot be opened as a workbook: {error}") from None
     chosen = _choose_sheet(sheets)
@@ -73,6 +70,19 @@ def _read_workbook(path: Path, options: ReadOptions, remarks: Remarks) -> Table:
     names, start = find_header(cells[:SAMPLE_ROWS], options, remarks)
     columns = text_columns(cells[start:], len(cells[0]))
     return Table(columns, names, np.arange(start, len(cells)) + 1, "row").without_blank_rows()
+
+
+def _sheet_cells(workbook: Any, name: str, knows_merges: bool) -> list[list[str]]:
+    """Return a sheet as text. A cell that is merged downwards, such as an id, fills its rows."""
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=knows_merges)
+    n_cells = (sheet.total_height + 1) * (sheet.total_width + 1)
+    check_memory(_BYTES_PER_SHEET_CELL * n_cells, f"Sheet {name!r}")
+    rows = sheet.to_python(skip_empty_area=False)
+    cells = [[cell_text(value) for value in row] for row in rows]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if knows_merges else ():
+        for row in cells[top + 1 : bottom + 1]:
+            row[left : left + 1] = cells[top][left : left + 1]
+    return cells
 
 
 def _choose_sheet(sheets: dict[str, list[list[str]]]) -> str:
