@@ -49,7 +49,8 @@ class Encoder(TransformerMixin, BaseEstimator):
 
     n_components: int | None = None
     cache: bool = False
-    _inputs: dict[str, Any] | None = None  # on the encoder of training bags, for `refit`
+    # On the encoder of training bags, for `refit`: each input by its bag's id and size.
+    _inputs: dict[tuple[str, int], Any] | None = None
 
     @property
     def learns(self) -> bool:
@@ -75,11 +76,12 @@ class Encoder(TransformerMixin, BaseEstimator):
         instances, offsets = _join(extracts)
         features = fitted._learn(instances, offsets) if self.learns else instances
         fitted.n_features_out_ = features.shape[1]
-        learned = {name: value for name, value in vars(fitted).items() if name.endswith("_")}
-        self.__dict__ = self.get_params() | learned
+        for stale in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, stale)
+        vars(self).update({name: v for name, v in vars(fitted).items() if name.endswith("_")})
         bags = self._as_bags(features, offsets, extracts, list(inputs))
         if self.learns:
-            bags.encoder._inputs = inputs
+            bags.encoder._inputs = dict(zip(_keys(bags), inputs.values(), strict=True))
         return bags
 
     def transform(self, X: Any) -> Bags:
@@ -270,16 +272,20 @@ def refit(train: Bags, test: Bags) -> tuple[Bags, Bags]:
     if encoder is None or not encoder.learns:
         return train, test
     inputs = encoder._inputs or {}
-    if not all(name in inputs for name in (*train.ids, *test.ids)):
+    if not all(key in inputs for key in _keys(train) + _keys(test)):
         warn(
             f"These features ({encoder.describe()}) were fitted before the split. If the test "
             "bags took part, the figures are optimistic: evaluate the raw files instead."
         )
         return train, test
     fresh = encoder.unfitted()
-    new_train = fresh.fit_transform({name: inputs[name] for name in train.ids})
-    new_test = fresh.transform({name: inputs[name] for name in test.ids})
+    new_train = fresh.fit_transform({key[0]: inputs[key] for key in _keys(train)})
+    new_test = fresh.transform({key[0]: inputs[key] for key in _keys(test)})
     return new_train.replace(groups=train.groups), new_test.replace(groups=test.groups)
+
+
+def _keys(bags: Bags) -> list[tuple[str, int]]:
+    return list(zip(bags.ids.tolist(), bags.sizes.tolist(), strict=True))
 
 
 def _join(extracts: list[Extract]) -> tuple[NDArray[Any], NDArray[np.int64]]:

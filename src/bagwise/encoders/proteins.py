@@ -3,13 +3,16 @@
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
+from bagwise.io.column_names import name_key
+from bagwise.io.contents import Remarks
+from bagwise.io.options import ReadOptions
+from bagwise.io.table import cell_text
+from bagwise.io.table_files import read_table
 from bagwise.messages import require_extra
 
 MIN_RESIDUES = 3
@@ -56,25 +59,19 @@ def read_domains(path: Path) -> dict[str, list[tuple[int, int]]]:
 
     The spans returned count from 0 and exclude the end.
     """
-    separator = "," if path.suffix.lower() == ".csv" else "\t"
     try:
-        table = pl.read_csv(path, separator=separator, infer_schema=False, glob=False)
-    except (OSError, pl.exceptions.PolarsError) as error:
-        raise ValueError(f"Cannot read the domains in {path}: {error}") from error
-    columns = {name.strip().lower(): name for name in table.columns}
+        table, _ = read_table(path, ReadOptions(header=True), Remarks(), as_text=True)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+    columns = dict(zip(map(name_key, table.names or ()), table.columns, strict=False))
     if not {"id", "start", "end"} <= set(columns):
-        raise ValueError(f"{path} needs the columns id, start and end, but has {table.columns}.")
-    rows: Iterable[tuple[str | None, ...]] = table.select(
-        columns[name] for name in ("id", "start", "end")
-    ).iter_rows()
+        raise ValueError(f"{path} needs the columns id, start and end, but has {table.names}.")
     domains = defaultdict(list)
-    for number, row in enumerate(rows, start=2):
-        protein, start, end = ((cell or "").strip() for cell in row)
-        if not (protein or start or end):
-            continue
+    for row, cells in enumerate(zip(columns["id"], columns["start"], columns["end"], strict=True)):
+        protein, start, end = (cell_text(cell).strip() for cell in cells)
         if not (start.isdecimal() and end.isdecimal() and 1 <= int(start) <= int(end)):
             raise ValueError(
-                f"Row {number} of {path} runs from {start!r} to {end!r}. "
+                f"The domain in {table.where(row)} of {path} runs from {start!r} to {end!r}. "
                 "Residues count from 1, and a domain includes its end."
             )
         domains[protein].append((int(start) - 1, int(end)))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bagwise.encoders.base import Encoder
 from bagwise.encoders.files import SUFFIXES, Kind, commonest_kind, list_files, of_kind
@@ -13,7 +14,7 @@ from bagwise.encoders.image_encoders import ImageEncoder, SBNEncoder
 from bagwise.encoders.protein_encoders import ESMEncoder, TriadEncoder
 from bagwise.encoders.proteins import read_fasta
 from bagwise.encoders.text_encoders import TextEncoder, TfidfEncoder
-from bagwise.io.contents import Contents
+from bagwise.io.contents import Contents, quoted
 
 NAMED: dict[str, type[Encoder]] = {
     "sbn": SBNEncoder,
@@ -89,7 +90,7 @@ def read_raw_data(
     )
 
 
-def _folder_labels(files: dict[str, Path], kind: Kind) -> np.typing.NDArray[Any]:
+def _folder_labels(files: dict[str, Path], kind: Kind) -> NDArray[Any]:
     folders = [name.partition("/")[0] if "/" in name else "" for name in files]
     bags_each = [len(read_fasta(path)) if kind == "proteins" else 1 for path in files.values()]
     return np.repeat(np.array(folders, object), bags_each)
@@ -100,5 +101,4 @@ def _ignored(names: list[str], kind: Kind) -> tuple[str, ...]:
     others = [name for name in names if not name.lower().endswith((".csv", ".tsv", ".xlsx"))]
     if not others:
         return ()
-    shown = ", ".join(others[:5]) + (f" and {len(others) - 5} more" if len(others) > 5 else "")
-    return (f"Ignored, as not {kind} ({', '.join(SUFFIXES[kind])}): {shown}.",)
+    return (f"Ignored, as not {kind} ({', '.join(SUFFIXES[kind])}): {quoted(others)}.",)

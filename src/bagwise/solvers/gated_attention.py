@@ -73,7 +73,7 @@ def train_network(
             logits = bag_logits(weights, rows.to(device), sizes, dropout, generator)
             yield torch.nn.functional.cross_entropy(logits, targets.to(device), reduction="none")
 
-    best, best_loss, best_epoch, losses = initial, np.inf, 0, []
+    best, best_loss, last_gain, losses = initial, np.inf, 0, []
     for epoch in range(settings.max_epochs):
         for loss in batch_losses(rng.permutation(training), settings.dropout):
             optimiser.zero_grad()
@@ -84,9 +84,10 @@ def train_network(
         if not np.isfinite(losses[-1]):
             raise ValueError(f"Training diverged at learning_rate={settings.learning_rate}.")
         if losses[-1] < best_loss - _LEAST_GAIN:
-            best = [each.detach().cpu().numpy().copy() for each in weights]
-            best_loss, best_epoch = losses[-1], epoch
-        elif epoch - best_epoch >= settings.patience:
+            last_gain = epoch
+        if losses[-1] < best_loss:
+            best, best_loss = [each.detach().cpu().numpy().copy() for each in weights], losses[-1]
+        if epoch - last_gain >= settings.patience:
             break
     return best, np.array(losses)
 
