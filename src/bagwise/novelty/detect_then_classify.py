@@ -1,0 +1,110 @@
+"""Reject with a detector, and give the accepted bags to a closed-set classifier."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.metaestimators import available_if
+
+from bagwise.bags import Bags
+from bagwise.base import Codes, Floats, OpenSetEstimator
+from bagwise.labels import NOVEL
+from bagwise.novelty.detector import Detector
+from bagwise.novelty.mean_lof import MeanLOF
+from bagwise.novelty.ovr_mil import OVRMIL
+from bagwise.parameters import NONE, Rule
+from bagwise.solvers.svm import per_class
+
+
+def _is_classifier(value: Any) -> bool:
+    scores = hasattr(value, "decision_function") or hasattr(value, "predict_proba")
+    return scores and not isinstance(value, type) and not hasattr(value, "prior")
+
+
+def _classifier_explains(model: Any) -> bool:
+    return model.classifier is None or hasattr(model.classifier, "instance_scores")
+
+
+class DetectThenClassify(OpenSetEstimator):
+    """The two-stage rivals of MIEN-metric (Wei et al., section 4.2).
+
+    Parameters
+    ----------
+    detector : MeanLOF, MeanIsolationForest, IMLOF or OCMIL, optional
+        The default is ``MeanLOF()``.
+    classifier : estimator, optional
+        Any closed-set classifier of bags. The default is one-vs-rest miGraph, with its kernel
+        chosen as in `OVRMIL`.
+    novel_label : optional
+    random_state : int or None
+        Given to each part whose own ``random_state`` is the default, 0.
+
+    Attributes
+    ----------
+    detector_, classifier_ : estimator
+        The fitted parts. The classifier knows the classes by their positions in ``classes_``.
+    """
+
+    _constraints: ClassVar = {
+        "detector": Rule(
+            "MeanLOF(), MeanIsolationForest(), IMLOF(), OCMIL()",
+            lambda value: isinstance(value, Detector),
+        )
+        | NONE,
+        "classifier": Rule("a closed-set classifier, such as MiGraph(),", _is_classifier) | NONE,
+    }
+
+    def __init__(
+        self,
+        *,
+        detector: Any = None,
+        classifier: Any = None,
+        novel_label: Any = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.detector = detector
+        self.classifier = classifier
+        self.novel_label = novel_label
+        self.random_state = random_state
+
+    @property
+    def held_out_novelty_(self) -> Floats:
+        """The training bags' held-out scores, from which the detector set the threshold."""
+        return np.asarray(self.detector_.held_out_novelty_)
+
+    def _fit(self, bags: Bags, codes: Codes) -> None:
+        # The classifier goes first: it is the likelier of the two to refuse the data's size.
+        classifier = OVRMIL() if self.classifier is None else self.classifier
+        self.classifier_ = self._seeded(classifier).fit(bags, codes)
+        detector = MeanLOF() if self.detector is None else self.detector
+        self.detector_ = self._seeded(detector).fit(bags, codes)
+        self.threshold_ = self.detector_.threshold_
+
+    def _seeded(self, part: Any) -> Any:
+        copy = clone(part)
+        if copy.get_params().get("random_state") == 0:
+            copy.set_params(random_state=self.random_state)
+        return copy
+
+    def _scores(self, bags: Bags) -> tuple[Floats, Floats]:
+        return self._class_scores(bags), self.detector_.novelty_score(bags)
+
+    def _class_scores(self, bags: Bags) -> Floats:
+        names = ("class_scores", "decision_function", "predict_proba")
+        method = next(name for name in names if hasattr(self.classifier_, name))
+        return per_class(getattr(self.classifier_, method)(bags).reshape(len(bags), -1))
+
+    @available_if(_classifier_explains)
+    def _instance_scores(self, bags: Bags, codes: Codes) -> Floats:
+        scores = np.empty(bags.n_instances)
+        for code in np.unique(codes).tolist():
+            scores[codes[bags.bag_index] == code] = self._evidence(bags[codes == code], code)
+        return scores
+
+    def _evidence(self, bags: Bags, code: int) -> Floats:
+        """Ask the classifier about a class; about "novel", the detector if it sees instances."""
+        if code != NOVEL:
+            return np.concatenate(self.classifier_.instance_scores(bags, code))
+        if hasattr(self.detector_, "instance_scores"):
+            return np.concatenate(self.detector_.instance_scores(bags))
+        return np.negative(self._instance_scores(bags, self._class_scores(bags).argmax(axis=1)))

@@ -1,0 +1,71 @@
+"""I-MLOF: the local outlier factors of a bag's instances."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from bagwise.bags import Bags
+from bagwise.base import Codes, Floats
+from bagwise.embedding.scaling import SCALING_RULE, Scaler
+from bagwise.limits import check_memory
+from bagwise.novelty.detector import SCALABLE_ADVICE, Detector, group_numbers
+from bagwise.novelty.local_outliers import LocalDensities
+from bagwise.parameters import COUNT, one_of
+
+
+class IMLOF(Detector):
+    """A reconstruction of I-MLOF (Wu, Gao, Hu, Li and Zhu, 2010), made without its paper or code.
+
+    Each instance gets its LOF among the training instances of other bags and groups.
+
+    Parameters
+    ----------
+    n_neighbors : int
+    pooling : {"max", "mean"}
+        How the instances' factors make the bag's. With "max", one odd instance is enough.
+    false_novel_rate : float
+        The share of known bags that may be called novel.
+    scaling : {"auto", "centred", "floored", "zscore"}
+    """
+
+    _constraints: ClassVar = Detector._constraints | {
+        "n_neighbors": COUNT,
+        "pooling": one_of("max", "mean"),
+        "scaling": SCALING_RULE,
+    }
+    tuning_grid: ClassVar = {"pooling": ["max", "mean"], "false_novel_rate": [0.05, 0.1, 0.2]}
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 20,
+        pooling: str = "max",
+        false_novel_rate: float = 0.05,
+        scaling: str = "auto",
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.pooling = pooling
+        self.false_novel_rate = false_novel_rate
+        self.scaling = scaling
+
+    def _fit(self, bags: Bags, codes: Codes) -> Floats:
+        n_bytes = bags.n_instances * (40 * self.n_neighbors + 12 * bags.n_features)
+        check_memory(n_bytes, f"IMLOF on {bags.n_instances:,} instances", SCALABLE_ADVICE)
+        self.scaler_ = Scaler.fit(bags, self.scaling)
+        self.densities_, factors = LocalDensities.fit(
+            self.scaler_.transform_instances(bags.instances),
+            group_numbers(bags)[bags.bag_index],
+            self.n_neighbors,
+        )
+        return self._pool(factors, bags)
+
+    def _novelty(self, bags: Bags) -> Floats:
+        return self._pool(self._instance_novelty(bags), bags)
+
+    def _instance_novelty(self, bags: Bags) -> Floats:
+        return self.densities_.outlier_factors(self.scaler_.transform_instances(bags.instances))
+
+    def _pool(self, factors: Floats, bags: Bags) -> Floats:
+        if self.pooling == "max":
+            return np.maximum.reduceat(factors, bags.offsets[:-1])
+        return np.asarray(np.add.reduceat(factors, bags.offsets[:-1]) / bags.sizes)

@@ -1,0 +1,83 @@
+"""An isolation forest on each bag's mean."""
+
+from typing import ClassVar
+
+import numpy as np
+from sklearn import config_context
+from sklearn.tree import ExtraTreeRegressor
+
+from bagwise.bags import Bags
+from bagwise.base import Codes, Floats
+from bagwise.embedding.pooling import pool_bags
+from bagwise.embedding.scaling import Scaler
+from bagwise.novelty.detector import Detector, held_out_masks
+from bagwise.parameters import COUNT
+from bagwise.solvers.trees import Forest
+
+_POINTS_PER_TREE = 256
+_N_FOLDS = 4
+
+
+class MeanIsolationForest(Detector):
+    """An isolation forest (Liu, Ting and Zhou, 2008) on the bags' mean vectors.
+
+    Parameters
+    ----------
+    n_trees : int
+    false_novel_rate : float
+        The share of known bags that may be called novel.
+    random_state : int or None
+    """
+
+    _constraints: ClassVar = Detector._constraints | {"n_trees": COUNT}
+    tuning_grid: ClassVar = {"false_novel_rate": [0.05, 0.1, 0.2]}
+
+    def __init__(
+        self, *, n_trees: int = 100, false_novel_rate: float = 0.05, random_state: int | None = 0
+    ) -> None:
+        self.n_trees = n_trees
+        self.false_novel_rate = false_novel_rate
+        self.random_state = random_state
+
+    def _fit(self, bags: Bags, codes: Codes) -> Floats:
+        rng = np.random.default_rng(self.random_state)
+        self.scaler_ = Scaler.fit(bags, "zscore")  # the trees work in float32
+        means = self._means(bags)
+        self.forest_ = self._grow(means, rng)
+        held_out = np.empty(len(bags))
+        for fold in held_out_masks(bags, codes, _N_FOLDS, rng):
+            held_out[fold] = _anomaly_scores(self._grow(means[~fold], rng), means[fold])
+        return held_out
+
+    def _novelty(self, bags: Bags) -> Floats:
+        return _anomaly_scores(self.forest_, self._means(bags))
+
+    def _means(self, bags: Bags) -> Floats:
+        return self.scaler_.transform_instances(pool_bags(bags, ("mean",)))
+
+    def _grow(self, points: Floats, rng: np.random.Generator) -> Forest:
+        """Grow random trees whose nodes hold their path length over that of a typical point."""
+        size = min(_POINTS_PER_TREE, len(points))
+        depth, typical = max(1, int(np.ceil(np.log2(size)))), _search_length(max(size, 2))
+        trees, lengths = [], []
+        with config_context(skip_parameter_validation=True):
+            for seed in rng.integers(2**31, size=self.n_trees):
+                tree = ExtraTreeRegressor(max_features=1, max_depth=depth, random_state=seed)
+                # With one candidate split the target plays no part, but it must not be constant.
+                drawn = points[rng.choice(len(points), size, replace=False)]
+                nodes = tree.fit(drawn, rng.random(size), check_input=False).tree_
+                unbuilt = _search_length(nodes.n_node_samples)
+                trees.append(tree)
+                lengths.append((nodes.compute_node_depths() - 1 + unbuilt) / typical)
+        return Forest.from_trees(trees, lengths)
+
+
+def _anomaly_scores(forest: Forest, points: Floats) -> Floats:
+    return np.asarray(2 ** -forest.predict(points)[:, 0])
+
+
+def _search_length(n_points: Codes | int) -> Floats:
+    """Return the mean length of a failed search in a binary search tree of so many points."""
+    n = np.asarray(n_points, dtype=np.float64)
+    harmonic = np.log(np.maximum(n - 1, 1)) + np.euler_gamma
+    return np.where(n > 2, 2 * harmonic - 2 * (n - 1) / n, n - 1)

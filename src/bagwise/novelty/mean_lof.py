@@ -1,0 +1,46 @@
+"""The local outlier factor of each bag's mean."""
+
+from typing import ClassVar
+
+from bagwise.bags import Bags
+from bagwise.base import Codes, Floats
+from bagwise.embedding.pooling import pool_bags
+from bagwise.embedding.scaling import SCALING_RULE, Scaler
+from bagwise.novelty.detector import Detector, group_numbers
+from bagwise.novelty.local_outliers import LocalDensities
+from bagwise.parameters import COUNT
+
+
+class MeanLOF(Detector):
+    """LOF on the bags' mean vectors (Wei et al., section 4.2).
+
+    Parameters
+    ----------
+    n_neighbors : int
+    false_novel_rate : float
+        The share of known bags that may be called novel.
+    scaling : {"auto", "centred", "floored", "zscore"}
+    """
+
+    _constraints: ClassVar = Detector._constraints | {"n_neighbors": COUNT, "scaling": SCALING_RULE}
+    tuning_grid: ClassVar = {"n_neighbors": [5, 20], "false_novel_rate": [0.05, 0.1, 0.2]}
+
+    def __init__(
+        self, *, n_neighbors: int = 20, false_novel_rate: float = 0.05, scaling: str = "auto"
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.false_novel_rate = false_novel_rate
+        self.scaling = scaling
+
+    def _fit(self, bags: Bags, codes: Codes) -> Floats:
+        self.scaler_ = Scaler.fit(bags, self.scaling)
+        self.densities_, factors = LocalDensities.fit(
+            self._means(bags), group_numbers(bags), self.n_neighbors
+        )
+        return factors
+
+    def _novelty(self, bags: Bags) -> Floats:
+        return self.densities_.outlier_factors(self._means(bags))
+
+    def _means(self, bags: Bags) -> Floats:
+        return self.scaler_.transform_instances(pool_bags(bags, ("mean",)))

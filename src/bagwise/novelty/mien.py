@@ -1,0 +1,271 @@
+"""MIEN-metric: multi-instance learning with an emerging novel class."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bagwise import parameters as rules
+from bagwise.bags import Bags
+from bagwise.base import Codes, Floats, OpenSetEstimator
+from bagwise.classify.key_instances import KEY_DETECTOR, find_key_instances
+from bagwise.embedding.scaling import SCALING_RULE, Scaler
+from bagwise.labels import NOVEL
+from bagwise.messages import warn
+from bagwise.novelty.kept_bags import KeptBags, balanced_sample
+from bagwise.novelty.mien_objective import RankingLoss
+from bagwise.novelty.mien_training import TrainingPairs, learn_metric
+from bagwise.novelty.super_bag import metric_map, sort_instances
+from bagwise.novelty.super_bag_builder import draw_bases, gather_super_bags
+
+_SMALLEST_MARGIN = 1e-3  # a collapsed metric leaves distances that differ only by rounding
+
+
+class MIENMetric(OpenSetEstimator):
+    """Learned distances from a bag to super-bags (Wei, Ye, Mu, Wu, Shen and Zhou, IEEE TKDE).
+
+    Each class's key instances form its super-bag, and all other instances the meta super-bag. The
+    distance to super-bag k is ``Σ_v w_v Σ_t α_kt (b_t · (s_v - x̂_v))²``, where x̂_v is the bag's
+    instance nearest to the member s_v. Training (equation 2) ranks a bag's own super-bag first and
+    the meta super-bag second, so a bag that is nearest to the meta super-bag is novel.
+
+    Parameters
+    ----------
+    loss_weight, penalty : float
+        The paper's λ and γ.
+    key_detector : {"mmdl", "mi-svm", "em-dd"}, estimator or function
+        An estimator needs ``fit`` and ``instance_scores(bags, label)``. A function of
+        ``(bags, y)`` returns one array per bag: scores, or booleans that mark the keys.
+    keys : int or float
+        How many top-scoring instances of a bag are keys, or their share: 1 is one, 1.0 is all.
+    n_bases : int
+        T, the number of local discriminant directions b_t.
+    scaling : {"auto", "centred", "floored", "zscore"} or None
+    min_meta_size : int
+        With fewer non-keys than this, the meta super-bag holds all instances.
+    average_members : bool
+        Divide each distance by the size of its super-bag.
+    normalize_bases : bool
+        Rescale the bases so that distances start near 1, and divide the penalty on α by T.
+    leave_own_out : bool
+        In training, skip the members that came from the bag itself or its group.
+    evenness : float
+        The weight of ``Σ_k ‖α_k - mean(α_k)‖² / T``.
+    distance_quantile : float or None
+        A bag is also novel if its nearest class is farther than for this share of training bags.
+    reject_margin : float
+        How clearly a bag must be novel; it becomes ``threshold_``. Training aims at a margin of 1.
+    prototypes : "auto" or bool
+        Replace super-bags by k-means prototypes. "auto" replaces the largest ones, until at most
+        8,000 members remain.
+    n_prototypes : int
+        For each super-bag that is replaced.
+    max_bags : int or None
+        Of more bags than this, a sample with equal room for each class trains the metric.
+    n_rounds, max_steps : int
+        Rounds of an α problem and a w problem, and the most gradient steps for each problem.
+    novel_label : optional
+    random_state : int or None
+
+    Attributes
+    ----------
+    super_bags_ : list of SuperBag
+        The meta super-bag, then one for each of ``classes_``. The weights follow this order.
+    bases_ : ndarray of shape (n_features, n_bases)
+    basis_weights_ : ndarray of shape (n_classes + 1, n_bases)
+        α.
+    instance_weights_ : list of ndarray of shape (n_members,)
+        w.
+    objective_history_ : ndarray
+        The objective at the start and after every step. It never rises.
+    distance_limit_ : float
+        The distance at `distance_quantile`.
+    """
+
+    _constraints: ClassVar = {
+        "loss_weight": rules.POSITIVE,
+        "penalty": rules.NON_NEGATIVE,
+        "key_detector": KEY_DETECTOR,
+        "keys": rules.COUNT | rules.SHARE_OR_ALL,
+        "n_bases": rules.COUNT,
+        "scaling": SCALING_RULE | rules.NONE,
+        "min_meta_size": rules.COUNT,
+        "average_members": rules.BOOLEAN,
+        "normalize_bases": rules.BOOLEAN,
+        "leave_own_out": rules.BOOLEAN,
+        "evenness": rules.NON_NEGATIVE,
+        "distance_quantile": rules.SHARE_OR_ALL | rules.NONE,
+        "reject_margin": rules.NON_NEGATIVE,
+        "prototypes": rules.one_of("auto") | rules.BOOLEAN,
+        "n_prototypes": rules.COUNT,
+        "max_bags": rules.COUNT | rules.NONE,
+        "n_rounds": rules.COUNT,
+        "max_steps": rules.COUNT,
+    }
+    tuning_grid: ClassVar = [
+        {"reject_margin": [0.0, 1.0]},
+        # For bags whose instances all bear on the label, in features of unlike units.
+        {
+            "reject_margin": [0.0, 1.0],
+            "keys": [1.0],
+            "scaling": ["floored"],
+            "loss_weight": [100.0],
+        },
+    ]
+
+    def __init__(
+        self,
+        *,
+        loss_weight: float = 10.0,
+        penalty: float = 0.01,
+        key_detector: Any = "mmdl",
+        keys: float = 0.5,
+        n_bases: int = 200,
+        scaling: str | None = "auto",
+        min_meta_size: int = 10,
+        average_members: bool = True,
+        normalize_bases: bool = True,
+        leave_own_out: bool = True,
+        evenness: float = 3.0,
+        distance_quantile: float | None = 0.99,
+        reject_margin: float = 0.0,
+        prototypes: bool | str = "auto",
+        n_prototypes: int = 200,
+        max_bags: int | None = 5000,
+        n_rounds: int = 2,
+        max_steps: int = 200,
+        novel_label: Any = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.loss_weight = loss_weight
+        self.penalty = penalty
+        self.key_detector = key_detector
+        self.keys = keys
+        self.n_bases = n_bases
+        self.scaling = scaling
+        self.min_meta_size = min_meta_size
+        self.average_members = average_members
+        self.normalize_bases = normalize_bases
+        self.leave_own_out = leave_own_out
+        self.evenness = evenness
+        self.distance_quantile = distance_quantile
+        self.reject_margin = reject_margin
+        self.prototypes = prototypes
+        self.n_prototypes = n_prototypes
+        self.max_bags = max_bags
+        self.n_rounds = n_rounds
+        self.max_steps = max_steps
+        self.novel_label = novel_label
+        self.random_state = random_state
+
+    @property
+    def key_instances_(self) -> list[NDArray[np.intp]]:
+        """The positions of the key instances in each labelled training bag."""
+        return [np.flatnonzero(marks) for marks in np.split(self.is_key_, self.bag_ends_[:-1])]
+
+    def partial_fit(self, bags: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Add bags, of known or new classes, by fitting again with the bags that the model kept.
+
+        If it fails, the model stays as it was.
+        """
+        if not hasattr(self, "kept_bags_"):
+            return self.fit(bags, y, groups)
+        checked = self._check_bags(bags)
+        if groups is not None:
+            checked = checked.replace(groups=groups)
+        added, given = self._labelled(checked, y)
+        if self.novel_label_ in given.tolist():
+            raise ValueError(
+                f"Some bags are labelled {self.novel_label_!r}, the marker for novel bags. "
+                "Give them a class, or leave their label empty."
+            )
+        joined, labels = self.kept_bags_.join(self.classes_, added, given)
+        return self.fit(joined.replace(encoder=self.encoder_), labels)
+
+    def super_bag_distances(self, bags: Any) -> Floats:
+        """Return each bag's distances to ``super_bags_``, shape (n_bags, n_classes + 1)."""
+        return self._in_blocks(self._distances, bags)
+
+    def _fit(self, bags: Bags, codes: Codes) -> None:
+        rng = np.random.default_rng(self.random_state)
+        scaler = Scaler.fit(bags, self.scaling or "auto")
+        self.scaler_ = scaler if self.scaling else Scaler(scaler.centre, np.ones(bags.n_features))
+        self.is_key_ = find_key_instances(
+            bags, self.classes_, codes, self.key_detector, self.keys, scaler, rng
+        )
+        self.bag_ends_ = bags.offsets[1:]
+        homes = np.where(self.is_key_, codes[bags.bag_index] + 1, 0)
+        if not (used := balanced_sample(codes, self.max_bags or len(bags), rng)).all():
+            bags, codes, homes = bags[used], codes[used], homes[used[bags.bag_index]]
+
+        gathered = gather_super_bags(
+            bags, homes, self.scaler_, self.min_meta_size, self.prototypes, self.n_prototypes, rng
+        )
+        self.super_bags_ = [each.super_bag(self.average_members) for each in gathered]
+        own_parts = [each.own_part * self.leave_own_out for each in gathered]
+        pairs = TrainingPairs(bags, self.scaler_, self.super_bags_, own_parts, self.n_bases)
+        learned = learn_metric(
+            pairs,
+            RankingLoss(codes + 1, len(gathered), self.loss_weight),
+            draw_bases(bags, homes, self.scaler_, self.n_bases, rng),
+            np.concatenate([each.counts for each in gathered]),
+            penalty=self.penalty,
+            evenness=self.evenness,
+            normalize_bases=self.normalize_bases,
+            n_rounds=self.n_rounds,
+            max_steps=self.max_steps,
+        )
+        self.bases_, self.basis_weights_ = learned.bases, learned.basis_weights
+        self.instance_weights_, self.objective_history_ = learned.member_weights, learned.history
+        self.kept_bags_ = KeptBags.within_budget(bags, codes, pairs.nearest)
+        self._set_threshold(learned.distances.T, codes)
+
+    def _set_threshold(self, distances: Floats, codes: Codes) -> None:
+        self.threshold_, self.distance_limit_ = float(self.reject_margin), np.inf
+        if self.distance_quantile is not None:
+            nearest = distances[:, 1:].min(axis=1)
+            self.distance_limit_ = float(np.quantile(nearest, self.distance_quantile))
+        own = distances[np.arange(len(codes)), codes + 1]
+        is_right = np.sum(distances < own[:, None] + _SMALLEST_MARGIN, axis=1) == 1
+        if is_right.mean() < 0.5 / len(self.classes_):
+            warn(
+                f"The metric collapsed: only {is_right.mean():.0%} of the training bags are "
+                f"nearest to their own class. Raise loss_weight (now {self.loss_weight:g}), or "
+                "check that the classes differ."
+            )
+
+    def _scores(self, bags: Bags) -> tuple[Floats, Floats]:
+        distances = self._distances(bags)
+        to_meta, to_classes = distances[:, 0], distances[:, 1:]
+        novelty = to_classes.min(axis=1) - np.minimum(to_meta, self.distance_limit_)
+        return to_meta[:, None] - to_classes, novelty
+
+    def _distances(self, bags: Bags) -> Floats:
+        scaled, _ = sort_instances(self.scaler_.transform(bags))
+        columns = [
+            each.distances(scaled, *self._parts(k)) for k, each in enumerate(self.super_bags_)
+        ]
+        return np.column_stack(columns)
+
+    def _instance_scores(self, bags: Bags, codes: Codes) -> Floats:
+        """Split the margin ``d_0 - d_c`` among the instances.
+
+        For "novel", c is the nearest class and the signs flip.
+        """
+        is_novel = codes == NOVEL
+        if is_novel.any():
+            codes = np.where(is_novel, self._class_scores(bags).argmax(axis=1), codes)
+        scaled, rows = sort_instances(self.scaler_.transform(bags))
+        scores = self.super_bags_[0].portions(scaled, *self._parts(0))
+        for k in np.unique(codes) + 1:
+            chosen = codes + 1 == k
+            portions = self.super_bags_[k].portions(scaled[chosen], *self._parts(k))
+            scores[chosen[bags.bag_index]] -= portions
+        # Copies of an instance share equally in what the first of them earned.
+        firsts = np.sort(rows)
+        shared = np.bincount(firsts, scores)[rows] / np.bincount(firsts)[rows]
+        return np.asarray(np.where(is_novel, -1, 1)[bags.bag_index] * shared)
+
+    def _parts(self, k: int) -> tuple[Floats, Floats]:
+        """Return what was learned for super-bag k: its metric's map and its members' weights."""
+        return metric_map(self.bases_, self.basis_weights_[k]), self.instance_weights_[k]

@@ -1,0 +1,153 @@
+"""MIEN-metric's objective, and its two convex sub-problems (Wei et al., equations 3 and 5).
+
+Distances are held as (n_super_bags, n_bags) arrays whose row 0 is the meta super-bag.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+
+class RankingLoss:
+    """The loss that ranks a bag's own super-bag first, the meta super-bag second, the rest last.
+
+    Parameters
+    ----------
+    own : ndarray of shape (n_bags,)
+        Each bag's super-bag, from 1.
+    n_super_bags : int
+    loss_weight : float
+        The paper's λ.
+    """
+
+    def __init__(self, own: NDArray[np.intp], n_super_bags: int, loss_weight: float) -> None:
+        self.own = (own, np.arange(len(own)))
+        self.loss_weight = loss_weight
+        # Layer 0 compares distances with that to the own super-bag, layer 1 with the meta one.
+        self.is_constrained = np.ones((2, n_super_bags, len(own)))
+        self.is_constrained[:, *self.own] = 0
+        self.is_constrained[1, 0] = 0
+
+    def _shortfalls(self, distances: Array) -> Array:
+        """By how much each margin falls short of 1; 0 where the pair is not constrained."""
+        shortfalls = np.stack([distances[self.own], distances[0]])[:, None] + 1 - distances
+        shortfalls *= self.is_constrained
+        return np.asarray(shortfalls)
+
+    def value(self, distances: Array) -> float:
+        """Sum the distances to the own super-bags and the smoothed hinge losses."""
+        shortfalls = self._shortfalls(distances)
+        slopes = shortfalls.clip(0, 1)
+        hinges = np.vdot(slopes, shortfalls) - np.vdot(slopes, slopes) / 2
+        return float(distances[self.own].sum() + self.loss_weight * hinges)
+
+    def gradient(self, distances: Array) -> Array:
+        """Differentiate with respect to every distance."""
+        against_own, against_meta = self.loss_weight * self._shortfalls(distances).clip(0, 1)
+        gradient: Array = -against_own - against_meta
+        gradient[self.own] += 1 + against_own.sum(axis=0)
+        gradient[0] += against_meta.sum(axis=0)
+        return gradient
+
+
+@dataclass(frozen=True)
+class BasisWeightProblem:
+    """The objective as a function of α, of shape (n_super_bags, n_bases), with w fixed.
+
+    Attributes
+    ----------
+    loss : RankingLoss
+    terms : ndarray of shape (n_super_bags, n_bags, n_bases)
+        The paper's G.
+    sparsity, evenness : float
+        The weights of ``Σα`` and of ``Σ_k ‖α_k - mean(α_k)‖²``.
+    constant : float
+        The penalty on w, so that both sub-problems report the whole objective.
+    """
+
+    loss: RankingLoss
+    terms: NDArray[np.floating]
+    sparsity: float
+    evenness: float
+    constant: float = 0.0
+
+    def penalty(self, x: Array) -> float:
+        """Evaluate the regulariser of α."""
+        spread = x - x.mean(axis=1, keepdims=True)
+        return float(self.sparsity * x.sum() + self.evenness * np.vdot(spread, spread))
+
+    def image(self, x: Array) -> Array:
+        """Compute the distances."""
+        return (self.terms @ x.astype(self.terms.dtype)[:, :, None])[:, :, 0].astype(np.float64)
+
+    def value(self, x: Array, image: Array) -> float:
+        """Evaluate the whole objective."""
+        return self.loss.value(image) + self.penalty(x) + self.constant
+
+    def gradient(self, x: Array, image: Array) -> Array:
+        """Chain the loss's gradient through G."""
+        slopes = self.loss.gradient(image).astype(self.terms.dtype)
+        spread = x - x.mean(axis=1, keepdims=True)
+        chained = (slopes[:, None] @ self.terms)[:, 0]
+        return np.asarray(chained + (self.sparsity + 2 * self.evenness * spread))
+
+
+class InstanceWeightProblem:
+    """The objective as a function of w, with α fixed.
+
+    The variable is ``x = w √count``, where a count is the number of instances that a member of a
+    super-bag stands for. A prototype's weight then moves as its instances' weights would.
+
+    Parameters
+    ----------
+    loss : RankingLoss
+    terms : sequence of ndarray of shape (n_bags, n_members)
+        The paper's E, for each super-bag.
+    counts : ndarray of shape (n_members_in_all,)
+    stiffness : float
+        The weight of ``Σ count (w - 1)²``.
+    constant : float
+        The penalty on α.
+    """
+
+    def __init__(
+        self,
+        loss: RankingLoss,
+        terms: Sequence[NDArray[np.floating]],
+        counts: Array,
+        stiffness: float,
+        constant: float = 0.0,
+    ) -> None:
+        self.loss = loss
+        self.terms = terms
+        self.scale = np.sqrt(counts)
+        self.stiffness = stiffness
+        self.constant = constant
+        ends = np.cumsum([block.shape[1] for block in terms])
+        self.spans = [slice(end - t.shape[1], end) for t, end in zip(terms, ends, strict=True)]
+
+    def penalty(self, x: Array) -> float:
+        """Evaluate the regulariser of w."""
+        shift = x - self.scale
+        return float(self.stiffness * np.vdot(shift, shift))
+
+    def image(self, x: Array) -> Array:
+        """Compute the distances."""
+        weights = (x / self.scale).astype(self.terms[0].dtype)
+        pairs = zip(self.terms, self.spans, strict=True)
+        return np.array([block @ weights[span] for block, span in pairs], dtype=np.float64)
+
+    def value(self, x: Array, image: Array) -> float:
+        """Evaluate the whole objective."""
+        return self.loss.value(image) + self.penalty(x) + self.constant
+
+    def gradient(self, x: Array, image: Array) -> Array:
+        """Chain the loss's gradient through E."""
+        slopes = self.loss.gradient(image).astype(self.terms[0].dtype)
+        pairs = zip(slopes, self.terms, strict=True)
+        chained = np.concatenate([row @ block for row, block in pairs])
+        return np.asarray(chained / self.scale + 2 * self.stiffness * (x - self.scale))

@@ -1,0 +1,166 @@
+"""Pair training bags with super-bags, and learn MIEN-metric's weights from those pairs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from bagwise.bags import Bags
+from bagwise.base import Floats
+from bagwise.blockwise import map_blocks
+from bagwise.embedding.scaling import Scaler
+from bagwise.limits import check_memory
+from bagwise.messages import track
+from bagwise.novelty.mien_objective import BasisWeightProblem, InstanceWeightProblem, RankingLoss
+from bagwise.novelty.super_bag import Positions, SuperBag, basis_terms, member_terms, metric_map
+from bagwise.pairwise import nearest_positions
+from bagwise.solvers.projected_gradient import minimize_nonnegative
+
+# The sparse products of a block this small stay in cache.
+_BLOCK_INSTANCES = 1000
+
+
+class TrainingPairs:
+    """Every training bag with every super-bag: enough to contract the tensor D either way.
+
+    Parameters
+    ----------
+    bags : Bags
+        Unscaled, and read a block at a time.
+    scaler : Scaler
+    super_bags : sequence of SuperBag
+    left_out : sequence of sparse arrays of shape (n_bags, n_members)
+        The part of each member that a bag must not be compared with, being its own.
+    n_bases : int
+        To check the memory that G will need.
+    """
+
+    def __init__(
+        self,
+        bags: Bags,
+        scaler: Scaler,
+        super_bags: Sequence[SuperBag],
+        left_out: Sequence[sparse.csr_array],
+        n_bases: int,
+    ) -> None:
+        self.bags, self.scaler, self.super_bags, self.left_out = bags, scaler, super_bags, left_out
+        ends = np.cumsum([0, *(len(super_bag.members) for super_bag in super_bags)])
+        self.spans = [slice(start, stop) for start, stop in pairwise(ends)]
+        check_memory(
+            len(bags) * (2 * ends[-1] + 4 * max(ends[-1], len(super_bags) * n_bases)),
+            f"MIENMetric on {len(bags):,} bags and super-bags of {ends[-1]:,} members",
+            "Set prototypes=True or a lower max_bags, or use OpenSetClassifier.",
+        )
+        members = np.concatenate([super_bag.members for super_bag in super_bags])
+        blocks = map_blocks(
+            partial(_match, scaler, members), bags, description="Matching instances"
+        )
+        self.nearest = np.concatenate(list(blocks))
+
+    def basis_terms(self, bases: Floats, weights: Sequence[Floats]) -> Floats:
+        """Return G for the members' `weights`, of shape (n_super_bags, n_bags, n_bases)."""
+        members = [super_bag.members @ bases for super_bag in self.super_bags]
+        terms = np.empty((len(members), len(self.bags), bases.shape[1]), np.float32)
+        for run, block in self._scaled_blocks():
+            projected = block.with_instances(block.instances @ bases)
+            for k, span in enumerate(self.spans):
+                weighted = self._shares(run, k) * weights[k].astype(np.float32)
+                terms[k, run] = basis_terms(
+                    projected, members[k], self.nearest[run, span], weighted
+                )
+        return terms
+
+    def member_terms(self, bases: Floats, basis_weights: Floats) -> list[Floats]:
+        """Return E for each super-bag, of shape (n_bags, n_members)."""
+        metrics = [metric_map(bases, row) for row in basis_weights]
+        members = [each.members @ m for each, m in zip(self.super_bags, metrics, strict=True)]
+        terms: list[Floats] = [np.empty((len(self.bags), len(m)), np.float32) for m in members]
+        for run, block in self._scaled_blocks():
+            for k, span in enumerate(self.spans):
+                mapped = block.with_instances(block.instances @ metrics[k])
+                unweighted = member_terms(mapped, members[k], self.nearest[run, span])
+                terms[k][run] = unweighted * self._shares(run, k)
+        return terms
+
+    def _scaled_blocks(self) -> Iterator[tuple[slice, Bags]]:
+        for run in self.bags.block_slices(_BLOCK_INSTANCES * self.bags.n_features):
+            yield run, self.scaler.transform(self.bags[run])
+
+    def _shares(self, run: slice, k: int) -> Floats:
+        """Leave each bag's own members out of super-bag k, spreading their shares over the rest."""
+        shares = self.super_bags[k].shares
+        kept = (1 - self.left_out[k][run].toarray()) * shares
+        kept[~kept.any(axis=1)] = shares  # it is all the bag's own: nothing else to compare with
+        kept *= shares.sum() / kept.sum(axis=1, keepdims=True)
+        return np.asarray(kept)
+
+
+def _match(scaler: Scaler, members: Floats, block: Bags) -> Positions:
+    return nearest_positions(scaler.transform(block), members)
+
+
+@dataclass(frozen=True)
+class LearnedMetric:
+    """What `learn_metric` found, with the training distances as (n_super_bags, n_bags)."""
+
+    bases: Floats
+    basis_weights: Floats
+    member_weights: list[Floats]
+    distances: Floats
+    history: Floats
+
+
+def learn_metric(
+    pairs: TrainingPairs,
+    loss: RankingLoss,
+    bases: Floats,
+    counts: Floats,
+    *,
+    penalty: float,
+    evenness: float,
+    normalize_bases: bool,
+    n_rounds: int,
+    max_steps: int,
+) -> LearnedMetric:
+    """Alternate between the basis weights α and the member weights w, starting from 1.
+
+    `counts` gives the number of instances that each member stands for. The other parameters are
+    those of `MIENMetric`.
+    """
+    n_bases = bases.shape[1]
+    sparsity = penalty / n_bases if normalize_bases else penalty
+    basis_weights = np.ones((len(pairs.spans), n_bases))
+    weights = [np.ones_like(counts[span]) for span in pairs.spans]
+    weight_penalty, distances, history = 0.0, None, []
+    for round_ in track(range(n_rounds), "Learning the metric"):
+        terms = pairs.basis_terms(bases, weights)
+        if normalize_bases and round_ == 0:
+            sizes = n_bases * terms.mean(axis=(0, 1), dtype=np.float64)
+            sizes = np.maximum(sizes, 1e-6 * (sizes.mean() or 1)).astype(np.float32)
+            bases = bases / np.sqrt(sizes)
+            terms /= sizes
+        for_bases = BasisWeightProblem(loss, terms, sparsity, evenness / n_bases, weight_penalty)
+        # Each step starts from the last one's distances, so rounding cannot raise the objective.
+        basis_weights, distances, values = minimize_nonnegative(
+            for_bases, basis_weights, image=distances, max_steps=max_steps
+        )
+        history += values[bool(history) :]
+        basis_penalty = for_bases.penalty(basis_weights)
+        del terms, for_bases
+
+        for_members = InstanceWeightProblem(
+            loss, pairs.member_terms(bases, basis_weights), counts, penalty, basis_penalty
+        )
+        start = np.concatenate(weights) * for_members.scale
+        found, distances, values = minimize_nonnegative(
+            for_members, start, image=distances, max_steps=max_steps
+        )
+        history += values[1:]
+        weights = [(found / for_members.scale)[span] for span in pairs.spans]
+        weight_penalty = for_members.penalty(found)
+        del for_members
+    assert distances is not None
+    return LearnedMetric(bases, basis_weights, weights, distances, np.array(history))

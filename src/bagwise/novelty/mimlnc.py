@@ -1,0 +1,126 @@
+"""MIMLNC: multi-instance multi-label learning in the presence of novel-class instances."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from bagwise import parameters as rules
+from bagwise.bags import Bags
+from bagwise.base import Codes, Floats, OpenSetEstimator
+from bagwise.embedding.scaling import SCALING_RULE, Scaler
+from bagwise.labels import NOVEL
+
+
+class MIMLNC(OpenSetEstimator):
+    """A softmax over instances, with an extra class 0 for instances of no known class.
+
+    Pham, Raich, Fern and Pérez Arriaga (ICML 2015), for bags with one label: every instance belongs
+    to the bag's class or to class 0, and at least one to the bag's class. A bag takes the class of
+    its most confident instance, and is novel when class 0 is likeliest for all its instances.
+    Class 0 learns the background of the training bags, so few unseen classes are rejected.
+
+    Parameters
+    ----------
+    penalty : float
+        The weight of half the squared norm of the weights, beside the mean loss of a bag.
+    scaling : {"zscore", "auto", "centred", "floored"}
+    max_steps : int
+        The most L-BFGS steps.
+    novel_label : optional
+    random_state : int or None
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_features + 1, n_classes + 1)
+        The last row holds the intercepts, and column 0 is class 0.
+    objective_history_ : ndarray of shape (n_steps,)
+    """
+
+    _constraints: ClassVar = {
+        "penalty": rules.NON_NEGATIVE,
+        "scaling": SCALING_RULE,
+        "max_steps": rules.COUNT,
+    }
+    tuning_grid: ClassVar = {"penalty": [1e-3, 1e-2, 1e-1, 1.0]}
+
+    def __init__(
+        self,
+        *,
+        penalty: float = 1e-3,
+        scaling: str = "zscore",
+        max_steps: int = 100,
+        novel_label: Any = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.penalty = penalty
+        self.scaling = scaling
+        self.max_steps = max_steps
+        self.novel_label = novel_label
+        self.random_state = random_state
+
+    def _fit(self, bags: Bags, codes: Codes) -> None:
+        self.scaler_ = Scaler.fit(bags, self.scaling)
+        scaled = self.scaler_.transform(bags)
+        shape = (bags.n_features + 1, len(self.classes_) + 1)
+        history = []
+
+        def objective(flat: Floats) -> tuple[float, Floats]:
+            value, gradient = penalised_loss(flat.reshape(shape), scaled, codes, self.penalty)
+            return value, gradient.ravel()
+
+        found = minimize(
+            objective,
+            np.random.default_rng(self.random_state).normal(0, 1e-3, shape).ravel(),
+            jac=True,
+            method="L-BFGS-B",
+            callback=lambda intermediate_result: history.append(intermediate_result.fun),
+            options={"maxiter": self.max_steps},
+        )
+        self.weights_ = found.x.reshape(shape)
+        self.objective_history_ = np.array(history or [found.fun])
+        self.threshold_ = 0.0
+
+    def _scores(self, bags: Bags) -> tuple[Floats, Floats]:
+        log_p = self._log_probabilities(bags)
+        starts = bags.offsets[:-1]
+        unknown_lead = log_p[:, 0] - log_p[:, 1:].max(axis=1)
+        return np.maximum.reduceat(log_p[:, 1:], starts), np.minimum.reduceat(unknown_lead, starts)
+
+    def _instance_scores(self, bags: Bags, codes: Codes) -> Floats:
+        """Give the log odds of the class against the likeliest other."""
+        log_p = self._log_probabilities(bags)
+        columns = np.where(codes == NOVEL, 0, codes + 1)[bags.bag_index]
+        chosen = (np.arange(len(log_p)), columns)
+        own = log_p[chosen]
+        log_p[chosen] = -np.inf
+        return np.asarray(own - log_p.max(axis=1))
+
+    def _log_probabilities(self, bags: Bags) -> Floats:
+        instances = self.scaler_.transform_instances(bags.instances, np.float64)
+        return np.asarray(log_softmax(instances @ self.weights_[:-1] + self.weights_[-1], axis=1))
+
+
+def penalised_loss(
+    weights: Floats, bags: Bags, codes: Codes, penalty: float
+) -> tuple[float, Floats]:
+    """Return the penalised mean of ``-log(Π_j (p_jc + p_j0) - Π_j p_j0)``, and its gradient."""
+    instances, owners = bags.instances, bags.bag_index
+    logits = instances @ weights[:-1].astype(instances.dtype) + weights[-1]
+    log_p = log_softmax(logits, axis=1)
+    own = (np.arange(len(logits)), codes[owners] + 1)
+    lead = logits[own] - logits[:, 0]
+    # log(p_jc + p_j0) - log p_j0, in a form that does not cancel.
+    gains = np.logaddexp(0, lead)
+    has_key = np.maximum(-np.expm1(-np.bincount(owners, gains)), 1e-300)
+    log_likelihood = log_p[:, 0].sum() + gains.sum() + np.log(has_key).sum()
+
+    posterior = np.exp(lead - gains) / has_key[owners]
+    residuals = np.exp(log_p)
+    residuals[own] -= posterior
+    residuals[:, 0] -= 1 - posterior
+    residuals /= len(bags)
+    slopes = instances.T @ residuals.astype(instances.dtype) + penalty * weights[:-1]
+    value = penalty / 2 * np.sum(weights[:-1] ** 2) - log_likelihood / len(bags)
+    return float(value), np.vstack([slopes, residuals.sum(axis=0)])

@@ -1,0 +1,119 @@
+"""OVR-MIL: one miGraph SVM per class, and "novel" when none of them accepts a bag."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bagwise import parameters as rules
+from bagwise.bags import Bags
+from bagwise.base import Codes, Floats, OpenSetEstimator
+from bagwise.classify.migraph import MiGraph, migraph_kernels
+from bagwise.classify.quadratic import UNIT_SCALING
+from bagwise.embedding.scaling import Moments, Scaler
+from bagwise.labels import NOVEL
+from bagwise.limits import check_memory
+from bagwise.novelty.detector import SCALABLE_ADVICE
+from bagwise.solvers.folds import assign_folds
+from bagwise.solvers.svm import KernelSVM
+
+_SCALINGS = ("centred", "floored")
+_GAMMAS = (2.0, 8.0)
+_N_FOLDS = 3
+
+
+class OVRMIL(OpenSetEstimator):
+    """One-vs-rest miGraph that rejects a bag when ``max_c f_c <= 0`` (Wei et al., section 4.2).
+
+    With two known classes the machines are f and -f, so it never answers "novel".
+
+    Parameters
+    ----------
+    C : float
+        The price of one bag's slack.
+    gamma : float, optional
+        As in `MiGraph`. By default 2 or 8, whichever is more accurate in three inner folds.
+    scaling : {"auto", "centred", "floored"}, optional
+        By default "centred" or "floored", chosen together with `gamma`.
+    novel_label : optional
+    random_state : int or None
+        Shuffles the inner folds.
+
+    Attributes
+    ----------
+    classifier_ : MiGraph
+        Fitted with the chosen `gamma` and `scaling`.
+    held_out_novelty_ : ndarray of shape (n_bags,)
+        From the inner folds; absent if one of them left fewer than two classes to train on.
+    """
+
+    _constraints: ClassVar = {
+        "C": rules.POSITIVE,
+        "gamma": rules.POSITIVE | rules.NONE,
+        "scaling": UNIT_SCALING | rules.NONE,
+    }
+    tuning_grid: ClassVar = {"C": [1.0, 10.0, 100.0]}
+
+    def __init__(
+        self,
+        *,
+        C: float = 10.0,
+        gamma: float | None = None,
+        scaling: str | None = None,
+        novel_label: Any = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.C = C
+        self.gamma = gamma
+        self.scaling = scaling
+        self.novel_label = novel_label
+        self.random_state = random_state
+
+    def _fit(self, bags: Bags, codes: Codes) -> None:
+        check_memory(
+            48 * len(bags) ** 2 + 12 * bags.n_instances * bags.n_features,
+            f"OVRMIL on {len(bags):,} bags of {bags.n_instances:,} instances",
+            SCALABLE_ADVICE,
+        )
+        held_out = self._try_kernels(bags, codes)
+        scaling, gamma = max(held_out, key=lambda key: np.sum(held_out[key].argmax(1) == codes))
+        self.classifier_ = MiGraph(C=self.C, gamma=gamma, scaling=scaling).fit(bags, codes)
+        novelty = -held_out[scaling, gamma].max(axis=1)
+        if np.isfinite(novelty).all():
+            self.held_out_novelty_ = novelty
+        self.threshold_ = 0.0
+
+    def _try_kernels(self, bags: Bags, codes: Codes) -> dict[tuple[str, float], Floats]:
+        """Return the held-out class scores of each candidate scaling and width."""
+        gammas = (self.gamma,) if self.gamma else _GAMMAS
+        folds = assign_folds(codes, bags.groups, _N_FOLDS, np.random.default_rng(self.random_state))
+        moments = Moments.of(bags)
+        held_out = {}
+        for scaling in (self.scaling,) if self.scaling else _SCALINGS:
+            kernels = migraph_kernels(Scaler.from_moments(moments, scaling).transform(bags), gammas)
+            for gamma, kernel in zip(gammas, kernels, strict=True):
+                held_out[scaling, gamma] = self._held_out_scores(kernel, codes, folds)
+        return held_out
+
+    def _held_out_scores(self, kernel: Floats, codes: Codes, folds: Codes) -> Floats:
+        """Score each fold with machines trained on the others; -inf where there is no machine."""
+        scores = np.full((len(codes), len(self.classes_)), -np.inf)
+        for fold in np.unique(folds):
+            train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+            present, train_codes = np.unique(codes[train], return_inverse=True)
+            if len(present) > 1:
+                machines = KernelSVM.fit(kernel[np.ix_(train, train)], train_codes, C=self.C)
+                to_support = kernel[np.ix_(test, train[machines.support])]
+                scores[np.ix_(test, present)] = machines.scores(to_support)
+        return scores
+
+    def _scores(self, bags: Bags) -> tuple[Floats, Floats]:
+        scores = self.classifier_.class_scores(bags)
+        return scores, -scores.max(axis=1)
+
+    def _instance_scores(self, bags: Bags, codes: Codes) -> Floats:
+        """Give miGraph's terms; for a novel bag, those against its nearest class."""
+        is_novel = codes == NOVEL
+        if is_novel.any():
+            codes = np.where(is_novel, self._class_scores(bags).argmax(axis=1), codes)
+        signs = np.where(is_novel, -1, 1)[bags.bag_index]
+        return np.asarray(signs * self.classifier_._instance_scores(bags, codes))
