@@ -11,7 +11,8 @@ from bagwise.classify.per_class import scores_for_codes
 from bagwise.classify.quadratic import UNIT_SCALING, check_size
 from bagwise.embedding.scaling import Scaler
 from bagwise.pairwise import bag_distances, nearest_neighbors
-from bagwise.parameters import COUNT, NONE, whole_number
+from bagwise.pairwise.distances import METRICS
+from bagwise.parameters import COUNT, NONE, one_of, whole_number
 
 # Distances this close, relative to their size, count as equal: they are worked out in float32.
 _ROUNDING = 1e-4
@@ -31,6 +32,9 @@ class CitationKNN(ClosedSetEstimator):
         R, the nearest training bags that vote.
     n_citers : int, optional
         C, how many nearest bags each training bag cites. The default is ``n_references + 2``.
+    metric : {"min", "chamfer", "hausdorff"}
+        Of `bagwise.pairwise.bag_distances`. The paper's "min" fails when bags of different classes
+        have background instances in common.
     scaling : {"auto", "centred", "floored"}
         The rule of `bagwise.embedding.scaling.Scaler`.
     """
@@ -38,15 +42,22 @@ class CitationKNN(ClosedSetEstimator):
     _constraints = {
         "n_references": COUNT,
         "n_citers": whole_number(0) | NONE,
+        "metric": one_of(*METRICS),
         "scaling": UNIT_SCALING,
     }
     tuning_grid = {"n_references": [1, 2, 3, 5, 7]}
 
     def __init__(
-        self, *, n_references: int = 2, n_citers: int | None = None, scaling: str = "auto"
+        self,
+        *,
+        n_references: int = 2,
+        n_citers: int | None = None,
+        metric: str = "min",
+        scaling: str = "auto",
     ) -> None:
         self.n_references = n_references
         self.n_citers = n_citers
+        self.metric = metric
         self.scaling = scaling
 
     def _fit(self, bags: Bags, codes: Codes) -> None:
@@ -56,12 +67,12 @@ class CitationKNN(ClosedSetEstimator):
         self.bags_, self.codes_ = Bags.from_matrix(instances, bags.offsets), codes
         self.n_references_ = min(self.n_references, len(bags))
         n_citers = self.n_references + 2 if self.n_citers is None else self.n_citers
-        distances = bag_distances(self.bags_)
+        distances = bag_distances(self.bags_, metric=self.metric)
         np.fill_diagonal(distances, 0)  # each bag is its own neighbour number 0
         self.citing_radii_ = _kth_smallest(distances, min(n_citers, len(bags) - 1))
 
     def _class_scores(self, bags: Bags) -> Floats:
-        distances = bag_distances(self.scaler_.transform(bags), self.bags_)
+        distances = bag_distances(self.scaler_.transform(bags), self.bags_, self.metric)
         votes = (
             _nearest_votes(distances, self.n_references_)
             + (distances < self.citing_radii_ * (1 - _ROUNDING))

@@ -7,6 +7,7 @@ import numpy as np
 from bagwise.bags import Bags
 from bagwise.base import ClosedSetEstimator, Codes, Floats
 from bagwise.blockwise import map_blocks
+from bagwise.classify.per_class import scores_for_codes
 from bagwise.embedding.scaling import SCALING_RULE, Scaler
 from bagwise.parameters import COUNT, NONE, POSITIVE, SHARE_OR_ALL
 from bagwise.solvers.svm import LinearSVM
@@ -16,7 +17,7 @@ _CHUNK_VALUES = 2**16
 
 
 class CodebookClassifier(ClosedSetEstimator):
-    """Sum the codes of a bag's instances, normalise the sum, and classify it linearly.
+    """Sum the encodings of a bag's instances, normalise the sum, and classify it linearly.
 
     A subclass writes ``_fit_codebook(sample, rng)`` and ``_encode(instances)``, which gives one
     row per instance. Time is linear in the instances, and lazy bags are read a block at a time.
@@ -68,26 +69,22 @@ class CodebookClassifier(ClosedSetEstimator):
         return self.svm_.scores(self._to_unit_range(self._embed(bags)))
 
     def _instance_scores(self, bags: Bags, codes: Codes) -> Floats:
-        def score(sums: Floats) -> Floats:
-            return self.svm_.scores(self._to_unit_range(_normalise(sums)))
-
-        effects = []
-        for bag, code in zip(bags, codes, strict=True):
-            total = self._sum_of_codes(bag)
-            whole = score(total[None])[0, code]
-            effects += [whole - score(total - chunk)[:, code] for chunk in self._codes_of(bag)]
-        return np.concatenate(effects)
+        alone = [
+            self.svm_.scores(self._to_unit_range(_normalise(chunk)))
+            for chunk in self._encode_in_chunks(bags.instances)
+        ]
+        return scores_for_codes(np.concatenate(alone), bags, codes)
 
     def _embed(self, bags: Bags) -> Floats:
-        return _normalise(np.array([self._sum_of_codes(bag) for bag in bags]))
+        return _normalise(np.array([self._encode_bag(bag) for bag in bags]))
 
-    def _sum_of_codes(self, bag: Floats) -> Floats:
-        return np.sum([chunk.sum(axis=0) for chunk in self._codes_of(bag)], axis=0)
+    def _encode_bag(self, bag: Floats) -> Floats:
+        return np.sum([chunk.sum(axis=0) for chunk in self._encode_in_chunks(bag)], axis=0)
 
-    def _codes_of(self, bag: Floats) -> Iterator[Floats]:
-        step = max(1, _CHUNK_VALUES // bag.shape[1])
-        for start in range(0, len(bag), step):
-            X = self.scaler_.transform_instances(bag[start : start + step], np.float64)
+    def _encode_in_chunks(self, instances: Floats) -> Iterator[Floats]:
+        step = max(1, _CHUNK_VALUES // instances.shape[1])
+        for start in range(0, len(instances), step):
+            X = self.scaler_.transform_instances(instances[start : start + step], np.float64)
             X = X[:, self.columns_]
             yield self._encode(X if self.axes_ is None else X @ self.axes_)
 

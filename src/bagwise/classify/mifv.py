@@ -18,7 +18,7 @@ class MiFV(CodebookClassifier):
 
     With responsibilities r_jk and ``u_jk = (x_j - μ_k) / σ_k``, the vector holds
     ``Σ_j r_jk u_jk / √π_k`` and ``Σ_j r_jk (u_jk² - 1) / √(2π_k)`` for each component k. An
-    instance's score is how far its bag's score falls without it.
+    instance's score is the score that it would get as a bag of one.
 
     Parameters
     ----------

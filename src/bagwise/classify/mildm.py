@@ -11,7 +11,7 @@ from bagwise.base import ClosedSetEstimator, Codes, Floats
 from bagwise.classify.per_class import positive_code
 from bagwise.classify.quadratic import MEAN_SQUARED_DISTANCE, UNIT_SCALING, check_size
 from bagwise.embedding.concepts import concept_similarities, similarities_by_bag
-from bagwise.embedding.pooling import removal_effects
+from bagwise.embedding.pooling import instance_effects
 from bagwise.embedding.scaling import Scaler
 from bagwise.pairwise import nearest_neighbors
 from bagwise.parameters import COUNT, NONE, POSITIVE, one_of
@@ -27,7 +27,8 @@ class MILDM(ClosedSetEstimator):
 
     Feature k of a bag is ``max_j exp(-γ‖x_j - z_k‖²)``. A training instance z is worth the mean
     squared gap in that feature between bags of different classes, less that between bags of one
-    class. An instance's score is how far its bag's score falls without it.
+    class. An instance's score averages how far its bag's score falls without it and the score
+    that it would get alone.
 
     Parameters
     ----------
@@ -117,7 +118,7 @@ class MILDM(ClosedSetEstimator):
 
     def _instance_scores(self, bags: Bags, codes: Codes) -> Floats:
         tables = similarities_by_bag(self.scaler_.transform(bags), self.concepts_, self.gamma_)
-        return removal_effects(tables, codes, self.classifier_.scores, ["max"])
+        return instance_effects(tables, codes, self.classifier_.scores, ["max"])
 
 
 @storable

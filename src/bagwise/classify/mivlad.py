@@ -11,7 +11,7 @@ class MiVLAD(CodebookClassifier):
     """A linear SVM on each bag's residuals from k-means centres (Wei, Wu, Zhou 2017).
 
     For each centre c_k the vector holds ``Σ (x - c_k)`` over the bag's instances nearest to it.
-    An instance's score is how far its bag's score falls without it.
+    An instance's score is the score that it would get as a bag of one.
 
     Parameters
     ----------

@@ -6,7 +6,7 @@ import numpy as np
 
 from bagwise.bags import Bags
 from bagwise.base import ClosedSetEstimator, Codes, Floats
-from bagwise.embedding.pooling import STATISTICS, STATISTICS_RULE, pool_bags, removal_effects
+from bagwise.embedding.pooling import STATISTICS, STATISTICS_RULE, instance_effects, pool_bags
 from bagwise.embedding.scaling import Scaler
 from bagwise.limits import check_memory
 from bagwise.parameters import POSITIVE, one_of
@@ -18,8 +18,8 @@ _LARGEST_Z_SCORE = 5.0  # maxima have heavy tails
 class PoolingClassifier(ClosedSetEstimator):
     """An SVM on each bag's feature means, maxima and minima, z-scored and clipped at ±5.
 
-    Only the pooled vectors are held in memory. An instance's score is how far its bag's score
-    falls without it.
+    Only the pooled vectors are held in memory. An instance's score averages how far its bag's
+    score falls without it and the score that it would get alone.
 
     Parameters
     ----------
@@ -74,7 +74,7 @@ class PoolingClassifier(ClosedSetEstimator):
         return self._score_pooled(pool_bags(bags, self.statistics_))
 
     def _instance_scores(self, bags: Bags, codes: Codes) -> Floats:
-        return removal_effects(bags, codes, self._score_pooled, self.statistics_)
+        return instance_effects(bags, codes, self._score_pooled, self.statistics_)
 
     def _score_pooled(self, pooled: Floats) -> Floats:
         return self.svm_.scores(self._standardise(pooled))

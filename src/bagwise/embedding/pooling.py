@@ -59,6 +59,24 @@ def removal_effects(
     return np.concatenate(effects)
 
 
+def instance_effects(
+    bags: Iterable[Floats],
+    codes: Codes,
+    score: Callable[[Floats], Floats],
+    statistics: Sequence[str] = STATISTICS,
+) -> Floats:
+    """Average each instance's `removal_effects` and its score as a bag of one.
+
+    Removal alone misses a key instance whenever the bag holds a second one.
+    """
+    effects = []
+    for bag, code in zip(bags, codes, strict=True):
+        batches = gen_batches(len(bag), max(1, _CHUNK_VALUES // bag.shape[1]))
+        alone = np.concatenate([score(np.tile(bag[rows], len(statistics))) for rows in batches])
+        effects.append(alone[:, code] + removal_effects([bag], code[None], score, statistics))
+    return np.concatenate(effects) / 2
+
+
 def _pool_block(block: Bags, statistics: Sequence[str]) -> Floats:
     return np.array([_pool(bag, statistics) for bag in block.split(block.instances)])
 

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from bagwise.solvers.segments import argmax_per_bag
 from bagwise.solvers.svm import Floats, solve_dual
 
-_TOLERANCE = 1e-2  # on the margin, which is 1
-_GROWTH = 400  # points that may join the working set at once
+_TOLERANCE = 0.05  # on the margin, which is 1
+_NEAR_MARGIN = 1.05  # points inside it may well become support vectors
+_GROWTH = 300  # points that may join the working set at once
 
 
 class KernelRows:
@@ -126,7 +127,7 @@ def _alternate(
         slack = np.maximum(1 - signs * scores, 0)[signs != 0]
         history.append(0.5 * coefficients @ (scores - intercept) + C * slack.sum())
         signs = relabel(scores)
-        working = (signs != 0) & (signs * scores < 1.1)
+        working = (signs != 0) & (signs * scores < _NEAR_MARGIN)
         # One point from each side, wherever the scores lie, keeps the problem well posed.
         working[[signs.argmin(), signs.argmax()]] = True
     return Solution(coefficients, intercept, np.array(history))
@@ -138,7 +139,9 @@ def _train(
     """Solve the SVM on all signed points by growing `working` until no other point matters."""
     while True:
         positions = np.flatnonzero(working)
-        weights, intercept = solve_dual(kernel.square(positions), signs[positions] > 0, C)
+        weights, intercept = solve_dual(
+            kernel.square(positions), signs[positions] > 0, C, _TOLERANCE
+        )
         scores = kernel.combine(positions, weights) + intercept
         margins = np.where(working | (signs == 0), np.inf, signs * scores)
         if margins.min() >= 1 - _TOLERANCE:
@@ -146,4 +149,4 @@ def _train(
             coefficients[positions] = weights
             return coefficients, intercept, scores
         closest = margins.argsort()[:_GROWTH]
-        working[closest[margins[closest] < 1.1]] = True
+        working[closest[margins[closest] < _NEAR_MARGIN]] = True

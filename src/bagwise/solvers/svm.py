@@ -31,7 +31,7 @@ def per_class(scores: Floats) -> Floats:
 
 
 def solve_dual(
-    kernel: Floats, is_positive: NDArray[np.bool_], costs: float | Floats
+    kernel: Floats, is_positive: NDArray[np.bool_], costs: float | Floats, tolerance: float = 1e-3
 ) -> tuple[Floats, float]:
     """Train one soft-margin SVM on a kernel matrix.
 
@@ -41,6 +41,8 @@ def solve_dual(
     is_positive : boolean array of shape (n,)
     costs : float or array of shape (n,)
         The price C of each point's slack.
+    tolerance : float
+        How far the optimality conditions may be missed, beside a margin of 1.
 
     Returns
     -------
@@ -49,7 +51,7 @@ def solve_dual(
     intercept : float
     """
     with config_context(assume_finite=True, skip_parameter_validation=True):
-        machine = SVC(kernel="precomputed", C=1.0)
+        machine = SVC(kernel="precomputed", C=1.0, tol=tolerance)
         machine.fit(kernel, is_positive, sample_weight=np.full(len(kernel), costs, np.float64))
     coefficients = np.zeros(len(kernel))
     coefficients[machine.support_] = machine.dual_coef_[0]
