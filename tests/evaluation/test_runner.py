@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedKFold, c
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from bagwise import MIMLNC, Bags, CitationKNN
 from bagwise.datasets import make_digit_bags
@@ -223,7 +223,7 @@ def test_a_warning_is_passed_on_once_and_splits_run_on_one_thread():
         warnings.warn(f"{max(p['num_threads'] for p in threadpool_info())} thread", stacklevel=1)
         return bags
 
-    with pytest.warns(UserWarning, match="in 3 of 3 splits of data: 1 thread") as caught:
+    with threadpool_limits(2), pytest.warns(UserWarning, match="3 of 3 .*: 1 thread") as caught:
         evaluate(make_pipeline(FunctionTransformer(complain), Nearest()), blobs(), THREE_FOLDS)
     assert len(caught) == 1
 

@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -99,8 +99,10 @@ def evaluate(
         raise ValueError(f"--positive does not apply to --protocol {protocol}.")
 
     run = [[path.resolve() for path in data], plan, list(estimators), settings, grid, tune]
-    with use_cluster(scheduler), _checkpoint_folder(checkpoint, run) as folder:
+    with ExitStack() as stack:
+        stack.enter_context(use_cluster(scheduler))
         datasets = _datasets(data, positive or [], data_options)
+        folder = stack.enter_context(_checkpoint_folder(checkpoint, run))
         results = evaluation.evaluate(
             estimators, datasets, plan, tune=tune, grid=axes, n_jobs=jobs, checkpoint=folder
         )
@@ -119,7 +121,9 @@ def evaluate(
 def _protocol(name: str, seed: int, **options: Any) -> "Protocol":
     from bagwise.evaluation import PROTOCOLS
 
-    given = {key: tuple(v) if isinstance(v, list) else v for key, v in options.items() if v}
+    given: dict[str, Any] = {
+        key: tuple(v) if isinstance(v, list) else v for key, v in options.items() if v
+    }
     if unused := given.keys() - {field.name for field in fields(PROTOCOLS[name])}:
         flag = "--" + min(unused).replace("priors", "prior")
         raise ValueError(f"{flag} does not apply to --protocol {name}.")

@@ -72,7 +72,7 @@ def _dataset_digest(dataset: Dataset) -> str:
     about += [bags.n_features, _describe(bags.encoder)]
     digest = hashlib.sha256(repr(about).encode())
     for block in bags.blocks():
-        digest.update(np.ascontiguousarray(block.instances))
+        digest.update(np.ascontiguousarray(block.instances).data)
     return digest.hexdigest()
 
 

@@ -9,7 +9,11 @@ from bagwise.bags import Bags, as_bags
 from bagwise.labels import as_labels, is_missing
 from bagwise.messages import warn
 
-_USUAL_POSITIVES = {("0", "1"): "1", ("-1", "1"): "1", ("false", "true"): "true"}
+_USUAL_POSITIVES: dict[tuple[str, ...], str] = {
+    ("0", "1"): "1",
+    ("-1", "1"): "1",
+    ("false", "true"): "true",
+}
 
 
 class Dataset:

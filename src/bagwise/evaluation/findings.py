@@ -41,8 +41,9 @@ def headline(results: Results) -> str:
     mean = rows.mean().row(0, named=True)
     measure = results.protocol.headline
     where = rows["data"][0] if len(rows) == 1 else f"average over {len(rows)} data sets"
-    lead = f"leads {len(results.methods)} methods with" if len(results.methods) > 1 else "reaches"
-    text = f"{ranked[0]} {lead} {MEASURE_NAMES[measure]} {mean[measure]:.3f} on {where}"
+    text = f"{ranked[0]} reaches {MEASURE_NAMES[measure]} {mean[measure]:.3f} on {where}"
+    if len(results.methods) > 1:
+        text = f"The top score of {len(results.methods)} methods: {text}"
 
     if results.protocol.job == "novel":
         baseline = summary.filter(pl.col("method") == NEVER_REJECTS).join(rows, "data", "semi")

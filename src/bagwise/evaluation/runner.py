@@ -69,7 +69,7 @@ def evaluate(
     if n_jobs == 0:
         raise ValueError("The number of jobs cannot be 0. Use -1 for one per core.")
     variants = _variants(_named_estimators(methods, protocol.job), grid or {})
-    candidates = {
+    candidates: dict[str, list[dict[str, Any]]] = {
         name: tuning_candidates(estimator, keep=setting) if tune else [{}]
         for name, (estimator, _, setting) in variants.items()
     }

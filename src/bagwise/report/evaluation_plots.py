@@ -167,7 +167,7 @@ def _draw_cells(
         return
     for (row, column), value in np.ndenumerate(values):
         text = "failed" if np.isnan(value) else number_format.format(value)
-        colour = "white" if np.any(image.norm(value) > 0.6) else "black"
+        colour = "white" if np.asarray(image.norm(value)) > 0.6 else "black"
         if text != "0":
             ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
 
