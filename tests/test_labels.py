@@ -57,3 +57,8 @@ def test_missing_labels_are_recognised(y):
 def test_bad_labels_are_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("marks", [["1", "0"], ["1", ""], ["TRUE", "False"], ["1", "-1"]])
+def test_marks_read_from_a_text_file_are_understood(marks):
+    assert labels.encode_marks(np.array(marks))[1].tolist() == [True, False]

@@ -78,6 +78,11 @@ class BagEstimator(BaseEstimator):
             raise ValueError("There are no bags.")
         names = tuple(getattr(self, "feature_names_in_", ()))
         if names and checked.feature_names not in (None, names):
+            if self.encoder_ is not None and checked.encoder is not None:
+                raise ValueError(
+                    "These bags come from another encoder, or another fit of it, than the training "
+                    "bags. Give the raw files, or run: bagwise encode SOURCE --like MODEL"
+                )
             order = column_order(checked.feature_names or (), names, "The data")
             return checked.with_instances(checked.instances[:, order]).replace(feature_names=names)
         if checked.n_features != self.n_features_in_:

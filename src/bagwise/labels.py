@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 NOVEL = -1
 """The class code of a novel bag."""
 
+_MARK_SPELLINGS = {"1": 1, "0": 0, "-1": -1, "": 0, "true": True, "false": False}
+
 
 def as_labels(y: ArrayLike | None, n_bags: int) -> NDArray[Any]:
     """Return `y` as a 1-D array with one entry per bag."""
@@ -108,6 +110,9 @@ def encode_marks(marks: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """Read PU marks: return ``[negative label, positive label]`` and which bags are labelled."""
     if marks.dtype.kind == "O":
         marks = np.array(marks.tolist())
+    if marks.dtype.kind == "U":  # as read from a text file
+        spelled = [_MARK_SPELLINGS.get(spelling_key(mark)) for mark in marks.tolist()]
+        marks = marks if None in spelled else np.array(spelled)
     if marks.dtype.kind not in "biuf" or not np.isin(marks, (1, 0, -1)).all():
         found = ", ".join(sorted({repr(mark) for mark in marks.tolist()})[:5])
         raise ValueError(

@@ -38,7 +38,8 @@ def prediction_table(model: Any, bags: Any) -> Table:
     if "pvalue" in details:
         table["novelty_pvalue"] = details["pvalue"]
     if "probabilities" in details:
-        table["probability"] = details["probabilities"][np.arange(len(bags)), nearest]
+        name = "nearest_class_probability" if "nearest_class" in table else "probability"
+        table[name] = details["probabilities"][np.arange(len(bags)), nearest]
     if "similar" in details:
         table |= {f"similar_{i}": ids for i, ids in enumerate(details["similar"].T, start=1)}
     return table

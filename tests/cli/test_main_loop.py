@@ -70,7 +70,7 @@ def test_instance_rows_point_at_the_organisms(run):
     scores, lines = read(Path("i.csv").read_text()), Path("new.csv").read_text().splitlines()
     own = scores["bag"] == "pond-03"
     best_row = int(scores["row"][own][scores["score"][own].astype(float).argmax()])
-    bag, size = lines[best_row - 1].split(",")[:2]
+    bag, size = lines[1 + best_row].split(",")[:2]
     assert bag == "pond-03"
     assert float(size) > 6
 

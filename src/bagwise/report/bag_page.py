@@ -24,7 +24,7 @@ from bagwise.report.page import figure_uri, write_page
 from bagwise.report.plots import plot_map, plot_scores
 
 MAX_ROWS = 2000
-MAX_CARDS = 150
+MAX_CARDS = 300
 MAX_MAP_POINTS = 1500
 
 
