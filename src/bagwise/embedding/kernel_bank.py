@@ -72,7 +72,8 @@ class KernelBank:
 
     With c the cosine between two bags' weighted mean embeddings under ``exp(-gamma ‖a - b‖²)``,
     a member is ``(exp(c / h) - 1) / (exp(1 / h) - 1)``: positive definite, 1 for equal bags and
-    0 for bags far apart. Its bandwidth h is twice the median of ``1 - c`` in training.
+    0 for bags far apart. Its bandwidth h is ``2 / sqrt(gamma)`` times the training median of
+    ``1 - c``.
 
     Methods that take a `block` want bags in memory: call them through `map_blocks`. Their
     `weights`, of shape (n_members, n_anchors, n_outputs), are a linear model on the kernels, and
@@ -183,15 +184,7 @@ def fit_bank(
         Classes, so that small ones get anchors when not every bag can be one.
     random_state : int or None
     """
-    rng = np.random.default_rng(random_state)
-    roster, count = Roster.of(bags), _landmark_count(landmarks, bags)
-    sample = _sample_instances(bags, max(_SAMPLE_SIZE, _SAMPLE_PER_LANDMARK * count), rng)
-    views = fit_views(bags, sample, rng)
-    if not count:
-        _check_exact_fits(bags)
-        return _finish(*ExactSpace.fit(views, bags), roster, strata, rng)
-    space = LandmarkSpace.build(views, choose_landmarks(views, sample, count, rng), bags)
-    return _finish(space, space.training_cosines, roster, strata, rng)
+    return _fit(bags, Roster.of(bags), landmarks, strata, np.random.default_rng(random_state))
 
 
 def extend_bank(
@@ -208,17 +201,33 @@ def extend_bank(
     An exact bank is fitted afresh. One with landmarks keeps its views and draws further landmarks
     from `bags`, in proportion to their share of the bags or of the classes.
     """
+    rng = np.random.default_rng(random_state)
     roster, old = bank.roster[staying] + Roster.of(bags), bank.space
     if isinstance(old, ExactSpace):
-        joined = _join(old.bags[staying], bags).replace(ids=roster.ids, groups=roster.groups)
-        return fit_bank(joined, landmarks=landmarks, strata=strata, random_state=random_state)
-    rng = np.random.default_rng(random_state)
+        return _fit(_join(old.bags[staying], bags), roster, landmarks, strata, rng)
     new_classes = 1 - len(np.unique(strata[: len(staying)])) / len(np.unique(strata))
     share = max(new_classes, len(bags) / len(roster))
     count = int(np.ceil(share * (_landmark_count(landmarks, bags) or N_LANDMARKS)))
     sample = _sample_instances(bags, _SAMPLE_PER_LANDMARK * count, rng)
     points = np.concatenate([old.landmarks, choose_landmarks(old.views, sample, count, rng)])
     space = LandmarkSpace.build(old.views, points, bags, old.vectors[:, staying])
+    return _finish(space, space.training_cosines, roster, strata, rng)
+
+
+def _fit(
+    bags: Bags,
+    roster: Roster,
+    landmarks: str | bool | int,
+    strata: NDArray[Any] | None,
+    rng: np.random.Generator,
+) -> tuple[KernelBank, TrainingKernels]:
+    if not (count := _landmark_count(landmarks, bags)):
+        _check_exact_fits(bags)
+    sample = _sample_instances(bags, max(_SAMPLE_SIZE, _SAMPLE_PER_LANDMARK * count), rng)
+    views = fit_views(bags, roster.units(), sample, rng)
+    if not count:
+        return _finish(*ExactSpace.fit(views, bags), roster, strata, rng)
+    space = LandmarkSpace.build(views, choose_landmarks(views, sample, count, rng), bags)
     return _finish(space, space.training_cosines, roster, strata, rng)
 
 
@@ -237,7 +246,8 @@ def _finish(
         retained = np.union1d(anchors, others[: RETAINED_BAGS - len(anchors)])
         space = replace(space, vectors=space.vectors[:, retained])
     some = rng.permutation(n_bags)[:256]
-    bandwidths = np.array([_bandwidth(cosines(m, some, some)) for m in range(len(MEMBERS))])
+    gaps = [_median_gap(cosines(member, some, some)) for member in range(len(MEMBERS))]
+    bandwidths = 2 * np.array(gaps) / np.sqrt([gamma for _, gamma, _ in MEMBERS])
     positions = np.searchsorted(retained, anchors)
     bank = KernelBank(space, roster[retained], positions, bandwidths, _usual_distances(space, rng))
     return bank, TrainingKernels(anchors, retained, roster.units(), bandwidths, cosines)
@@ -258,9 +268,9 @@ def _slopes(weights: Floats, bandwidths: Floats, totals: Floats, cosines: Floats
     return np.asarray(weights * (kernels + floor / (1 - floor)) / bandwidths)
 
 
-def _bandwidth(cosines: Floats) -> float:
+def _median_gap(cosines: Floats) -> float:
     gaps = 1 - cosines[cosines < 1 - 1e-5]  # the rest are copies, to within rounding
-    return 2 * float(np.median(gaps)) if gaps.size else 1.0
+    return float(np.median(gaps)) if gaps.size else 1.0
 
 
 def _views_in_use(by_member: Floats) -> list[tuple[int, slice]]:

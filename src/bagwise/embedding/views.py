@@ -59,9 +59,15 @@ class View:
         return weigh_instances(block, self.rarity(block.instances))
 
 
-def fit_views(bags: Bags, sample: NDArray[Any], rng: np.random.Generator) -> tuple[View, ...]:
-    """Fit one view for each of `SCALINGS`; `sample` holds instances typical of `bags`."""
-    moments, references = Moments.of(bags), _choose_references(bags, rng)
+def fit_views(
+    bags: Bags, units: NDArray[np.int64], sample: NDArray[Any], rng: np.random.Generator
+) -> tuple[View, ...]:
+    """Fit one view for each of `SCALINGS`.
+
+    `sample` holds instances typical of `bags`. Bags that share one of `units` are related, and
+    give one reference between them if there are enough units.
+    """
+    moments, references = Moments.of(bags), _choose_references(bags, units, rng)
     views = []
     for rule in SCALINGS:
         scaler = Scaler.from_moments(moments, rule)
@@ -107,11 +113,10 @@ def _mean_distances(
     return means
 
 
-def _choose_references(bags: Bags, rng: np.random.Generator) -> Bags:
+def _choose_references(bags: Bags, units: NDArray[np.int64], rng: np.random.Generator) -> Bags:
     order = rng.permutation(len(bags))
-    if bags.groups is not None:
-        firsts = np.sort(np.unique(bags.groups[order], return_index=True)[1])
-        order = order[firsts] if len(firsts) >= _FEWEST_REFERENCE_BAGS else order
+    firsts = np.sort(np.unique(units[order], return_index=True)[1])
+    order = order[firsts] if len(firsts) >= _FEWEST_REFERENCE_BAGS else order
     sizes = np.minimum(bags.sizes[order[:_REFERENCE_BAGS]], _REFERENCE_BAG_SIZE)
     sizes = sizes[np.cumsum(sizes) <= _REFERENCE_INSTANCES]
     chosen = zip(order, sizes, strict=False)
