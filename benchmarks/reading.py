@@ -47,7 +47,7 @@ def main() -> None:
             write_table(path, megabytes, n_features, shuffled)
             small = measure(path, f"{n_features} features" + ", rows shuffled" * shuffled)
         write_table(path, 10 * megabytes, 200)
-        large = measure(path, "200 features")
+        large = best_times({"ours": lambda: read_bags(path)}, 2)["ours"]
     print(f"Ten times the size took {large / small:.1f} times as long.")
 
 

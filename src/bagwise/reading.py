@@ -138,8 +138,7 @@ def read_contents(source: Any, **keywords: Any) -> Contents:
         with _naming(options.labels):
             contents = attach_labels(contents, label_table, options, remarks)
         contents = drop_label_leaks(contents, options, remarks)
-    else:
-        _refuse_unused_columns(contents, options)
+    _refuse_unused_columns(contents, options)
     contents = settle_listed_labels(contents, options, remarks)
     if options.merge_groups:
         contents = merge_groups(contents, remarks)

@@ -117,6 +117,11 @@ def test_labels_or_groups_alone_for_a_long_table(read, tmp_path):
     assert (grouped.y.tolist(), grouped.bags.groups.tolist()) == (["1", "2"], ["p", "p"])
 
 
+def test_unlabelled_slides_merge_by_a_table_of_cases(read):
+    contents = read("case_id,slide_id\nc,001\nc,01\n", merge_groups=True)
+    assert (contents.y, contents.bags.sizes.tolist()) == (None, [5, 4, 5])
+
+
 def test_a_group_column_that_does_nothing_is_refused(folder):
     with pytest.raises(ValueError, match="--group-column"):
         read_bags(folder, group_column="case_id")

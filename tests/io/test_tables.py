@@ -188,6 +188,10 @@ def test_labels(read, cells, labels):
     assert read(lines([["bag", "f", "label"], *rows])).y.tolist() == labels
 
 
+def test_a_guessed_bag_column_that_never_repeats_is_pointed_out(read):
+    assert "each row is a bag" in read("id,batch,f\n4,1,0.5\n5,1,0.2\n").warnings[0]
+
+
 def test_listed_labels_are_not_made_a_class(read, tmp_path):
     text = CLEAN.replace("7,lusc", "7,lusc;luad")
     assert read(text, single_label=True).y.tolist() == LABELS[:5]

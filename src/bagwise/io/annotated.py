@@ -37,7 +37,7 @@ def read_anndata(path: Path, options: ReadOptions, remarks: Remarks) -> Contents
                 _check_size(file["obsm/spatial"], "obsm/spatial")
                 positions = np.asarray(read_element(file["obsm/spatial"]))
                 origins = dict(zip("xy", positions.T, strict=False))
-    except OSError as error:
+    except (OSError, RuntimeError, KeyError) as error:
         raise ValueError(f"It is not a whole .h5ad file: {error}") from None
     if observations.empty:
         raise ValueError("Its 'obs' is empty, but one column of it must name each row's bag.")

@@ -49,7 +49,7 @@ def read_bag_files(
     found = {id_: file for id_, file in found.items() if file.n_instances}
 
     bags = Bags.from_loaders(
-        [partial(load_features, file.path.resolve(), file.key) for file in found.values()],
+        [partial(load_features, file.path.absolute(), file.key) for file in found.values()],
         [file.n_instances for file in found.values()],
         _common_width(found),
         ids=list(found),

@@ -1,5 +1,6 @@
 """Write CSV that a spreadsheet shows as it is, and never runs as a formula."""
 
+import io
 import re
 import sys
 from collections.abc import Mapping
@@ -28,11 +29,13 @@ def write_csv(
     names = _escape(pl.Series(list(columns), dtype=pl.String))
     cells = [as_series(values) for values in columns.values()]
     frame = pl.DataFrame(dict(zip(names, map(_escape, cells), strict=True)))
-    if path is None:
-        sys.stdout.write(frame.write_csv(separator=separator))
+    if path is not None:
+        with atomic_write(path) as file:
+            frame.write_csv(file, separator=separator)
         return
-    with atomic_write(path) as file:
-        frame.write_csv(file, separator=separator)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale, so that it reads back
+    sys.stdout.write(frame.write_csv(separator=separator))
 
 
 def as_series(values: Any) -> pl.Series:

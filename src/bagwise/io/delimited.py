@@ -66,7 +66,7 @@ def read_delimited(
     if body and not as_text and not has_old_line_ends:
         types = _column_types(names, body, width, options)
         if columns := _parse_quickly(path, options.encoding, separator, n_skipped, types):
-            lines = n_skipped + 1 + np.arange(len(columns[0]))
+            lines = np.arange(n_skipped + 1, n_skipped + 1 + len(columns[0]))
             return Table(columns, names, lines).without_blank_rows()
     with open_text(path, options.encoding) as file:
         rows = _numbered_rows(islice(file, n_skipped, None), separator, n_skipped, strict=True)

@@ -74,7 +74,7 @@ def _open_arrays(path: Path) -> Iterator[Mapping[str, Any]]:
 
             with h5py.File(path, "r") as group:
                 yield _Datasets(group)
-    except (OSError, EOFError) as error:
+    except (OSError, EOFError, RuntimeError, KeyError) as error:
         raise ValueError(f"It is not a whole {suffix} file: {error}") from None
 
 

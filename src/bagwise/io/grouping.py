@@ -48,6 +48,8 @@ class Coded:
         """Give each value a new name. Values that get the same one are merged."""
         positions: dict[str, int] = {}
         recode = [positions.setdefault(value, len(positions)) for value in values]
+        if len(positions) == len(values):
+            return Coded(values, self.codes)
         return Coded(list(positions), np.array(recode, dtype=np.int64)[self.codes])
 
     def as_labels(self, options: ReadOptions, remarks: Remarks) -> "Coded":
@@ -58,7 +60,7 @@ class Coded:
     @property
     def is_filled(self) -> NDArray[np.bool_]:
         """For each row, whether it has a value."""
-        return np.array([bool(value) for value in self.values], bool)[self.codes]
+        return self.codes != (self.values.index("") if "" in self.values else -1)
 
     def texts(self) -> NDArray[np.str_]:
         """The value of each row."""
@@ -88,8 +90,12 @@ class Grouping:
             ids = ids.renamed(forms)
         self.ids, self.bag_of_row, self.where = ids.values, ids.codes, where
         self.sizes = np.bincount(ids.codes)
-        self.is_contiguous = bool((np.diff(ids.codes) >= 0).all())
-        self.rows = np.argsort(ids.codes, kind="stable")
+        self._changes_bag = ids.codes[1:] != ids.codes[:-1]
+        self.is_contiguous = np.count_nonzero(self._changes_bag) == len(self.ids) - 1
+        n_rows = len(ids.codes)
+        self.rows = (
+            np.arange(n_rows) if self.is_contiguous else np.argsort(ids.codes, kind="stable")
+        )
 
     def arrange(self, values: NDArray[Any]) -> NDArray[Any]:
         """Put an array with one entry per row in bag order."""
@@ -142,8 +148,11 @@ class Grouping:
 
     def _first_values(self, column: Coded) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Each bag's first row with a value (-1 if none), and the rows that differ from it."""
-        filled = np.flatnonzero(column.is_filled)
         n_rows = len(column.codes)
+        # A row that repeats the one above it adds nothing.
+        is_new = np.ones(n_rows, bool)
+        is_new[1:] = (column.codes[1:] != column.codes[:-1]) | self._changes_bag
+        filled = np.flatnonzero(is_new & column.is_filled)
         first_rows = np.full(len(self.ids), n_rows)
         np.minimum.at(first_rows, self.bag_of_row[filled], filled)
         expected = column.codes[first_rows[self.bag_of_row[filled]]]

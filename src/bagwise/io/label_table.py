@@ -54,7 +54,9 @@ def attach_labels(
     table = table.filter(~is_blank(table.columns[id_column]))
     group_column = _group_column(table, id_column, bags.groups is not None, options)
     label_column = _label_column(table, {id_column, group_column}, options)
-    if label_column is None and (contents.y is None or group_column is None):
+    # A table may give groups alone: to data that has labels, or that is only to be predicted.
+    can_do_without = contents.y is not None or options.model is not None or len(table.columns) == 2
+    if label_column is None and (group_column is None or not can_do_without):
         choices = quoted(map(table.name, range(len(table.columns))), 12)
         raise ValueError(
             f"No column is named {options.label_column or 'label'!r}. Say which one holds the "

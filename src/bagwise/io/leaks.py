@@ -65,12 +65,11 @@ def _columns_that_repeat(bags: Bags, y: NDArray[Any], is_expected: bool) -> list
     screened = slice(None, None, max(1, len(starts) // _SCREENED_BAGS))
     agrees = (matrix[starts[screened]] == by_class[codes[screened]]).all(axis=0)
     differs = (np.diff(np.sort(by_class, axis=0), axis=0) != 0).all(axis=0)
-    rows = np.repeat(has_label, bags.sizes)
-    row_codes = np.repeat(codes, bags.sizes[has_label])
+    rows, sizes = np.repeat(has_label, bags.sizes), bags.sizes[has_label]
     repeats = [
         column
         for column in np.flatnonzero(agrees & differs).tolist()
-        if np.array_equal(matrix[rows, column], by_class[row_codes, column])
+        if np.array_equal(matrix[rows, column], np.repeat(by_class[codes, column], sizes))
     ]
     if len(classes) == 2 and _last_column_labels_instances(bags, has_label, codes):
         return sorted({*repeats, bags.n_features - 1})

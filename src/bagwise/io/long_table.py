@@ -43,7 +43,14 @@ def read_long_table(
         return Coded.from_cells(table.columns[column], verbatim=table.is_typed)
 
     grouping = Grouping(coded(roles.bag), table.where)
-    remarks.note(f"Bags are named by column {table.name(roles.bag)!r}.")
+    bag_name = table.name(roles.bag)
+    remarks.note(f"Bags are named by column {bag_name!r}.")
+    is_certain = options.bag_column or column_names.name_key(bag_name).startswith("bag")
+    if len(grouping.ids) == table.n_rows > 1 and not is_certain:
+        remarks.warn(
+            f"Column {bag_name!r} never repeats, so each row is a bag of its own; "
+            f"{option('bag_column')} chooses another."
+        )
     if not grouping.is_contiguous:
         remarks.note("Rows of one bag stand apart; they were gathered by id.")
 
@@ -55,7 +62,7 @@ def read_long_table(
             y = grouping.positive_if_any(labels, remarks)
         else:
             y = grouping.one_per_bag(labels, "label")
-        if n_blank := int((~labels.is_filled & (y != "")[grouping.bag_of_row]).sum()):
+        if n_blank := np.count_nonzero((y != "")[grouping.bag_of_row[~labels.is_filled]]):
             remarks.warn(f"{n_blank:,} row(s) have no label, and take that of their bag's others.")
 
     groups = None

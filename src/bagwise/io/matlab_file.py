@@ -25,6 +25,8 @@ HOW_TO_EXPORT = (
     "in a vector 'labels', then run save('bags.mat', 'bags', 'labels', '-v7')."
 )
 
+_DAMAGE = (MatReadError, OSError, RuntimeError, LookupError, TypeError, zlib.error, struct.error)
+
 
 def load_variables(path: Path) -> tuple[dict[str, Any], bool]:
     """Return the variables, and whether the file also holds objects that only MATLAB can open."""
@@ -37,10 +39,10 @@ def load_variables(path: Path) -> tuple[dict[str, Any], bool]:
         _check_declared_sizes(path)
         with warnings.catch_warnings(action="ignore"):
             loaded = scipy.io.loadmat(path)
-    except (MatReadError, OSError, TypeError, IndexError, zlib.error, struct.error) as error:
-        raise ValueError(f"It is not a whole MATLAB file: {error}") from None
     except (MemoryError, RecursionError):
         raise ValueError("It declares more data than memory can hold.") from None
+    except _DAMAGE as error:
+        raise ValueError(f"It is not a whole MATLAB file: {error}") from None
     for name, value in loaded.items():
         if not name.startswith("__") and not isinstance(value, MatlabOpaque):
             _add_fields(name, value, variables)

@@ -122,13 +122,15 @@ def _guess_from_values(
     # A model tells how many columns are not features.
     n_spare = options.model_width and width - len(taken - {None}) - options.model_width
     if label is None and n_spare != 1:
+        discrete = [at for at in ends if not any(map(_is_fraction, coded[at].values))]
+        classes = {at: coded[at].as_labels(options, Remarks()) for at in discrete}
         fitting = [
             (one, other)
-            for one, other in product(repeating, ends)
-            if _could_be_label(coded[other], coded[one])
+            for one, other in product(repeating, classes)
+            if one != other and _could_be_label(classes[other], coded[one])
         ]
         # One value throughout is more likely a constant feature than a label.
-        varied = [(one, other) for one, other in fitting if len(coded[other].values) > 1]
+        varied = [(one, other) for one, other in fitting if len(classes[other].values) > 1]
         beside = [(one, other) for one, other in fitting if n_spare == 2 and abs(one - other) == 1]
         pairs = [*(varied or beside)] or [(at, None) for at in bags]
     elif label is None:  # words cannot be among the model's features

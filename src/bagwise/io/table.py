@@ -67,7 +67,7 @@ class Table:
     def without_blank_rows(self) -> "Table":
         """Leave out the rows in which every cell is empty."""
         blank = np.ones(self.n_rows, bool)
-        for column in self.columns:
+        for column in sorted(self.columns, key=lambda cells: cells.dtype == pl.String):
             blank &= is_blank(column)
             if not blank.any():
                 break
