@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.pipeline import Pipeline
 
 from bagwise.bags import Bags, as_bags
 from bagwise.base import OpenSetEstimator, PUEstimator
 from bagwise.blockwise import map_blocks
 from bagwise.labels import NOVEL, decode_predictions
+from bagwise.metrics import final_estimator
 
 Table = dict[str, NDArray[Any]]
 
@@ -71,9 +71,8 @@ def name_decisions(decision: NDArray[Any], label: str) -> NDArray[Any]:
 
 def last_step(model: Any, bags: Any) -> tuple[Any, Bags]:
     """Return the estimator at the end of a pipeline, and the bags as they reach it."""
-    if not isinstance(model, Pipeline):
-        return model, as_bags(bags)
-    return last_step(model[-1], model[:-1].transform(bags) if len(model) > 1 else bags)
+    final, prepare = final_estimator(model)
+    return final, as_bags(prepare(bags))
 
 
 def summarise(model: Any, bags: Bags, table: Table) -> str:
