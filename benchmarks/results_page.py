@@ -132,7 +132,7 @@ def by_prior(suite):
     measures = {"accuracy": "Acc.", "auc": "AUC", "f1": "F1"}
     rows = []
     for name in suite.complete():
-        means = suite.per_case(name).group_by("prior").mean().sort("prior")
+        means = suite.per_case(name).group_by("prior").agg(pl.mean(*measures)).sort("prior")
         rows.append([f"`{name}`", *numbers([v for measure in measures for v in means[measure]])])
     return markdown(["Method", *(f"{m} {p}" for m in measures.values() for p in priors)], rows)
 

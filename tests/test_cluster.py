@@ -115,3 +115,12 @@ def test_a_missing_scheduler_or_worker_is_named():
         use_cluster(cluster.scheduler_address, timeout=2),
     ):
         pass
+
+
+def test_a_task_that_kills_every_worker_is_an_error_and_not_a_hang(address):
+    def fatal(block):
+        if block.ids[0] == "0":
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    with pytest.raises(OSError, match="ended every worker"), use_cluster(address, timeout=60):
+        list(map_blocks(fatal, Bags(np.ones((2, 1, 1))), max_values=1))
