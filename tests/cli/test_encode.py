@@ -47,6 +47,12 @@ def test_folders_name_the_classes_and_strays_are_ignored(run, tmp_path):
     assert list(bags.origins) == ["left", "top", "right", "bottom"]
 
 
+def test_class_folders_one_level_down_are_pointed_out(run, tmp_path):
+    save_photographs(tmp_path / "photos" / "train", 0, count=1)
+    result = run("inspect", tmp_path / "photos", "--encoder", "sbn")
+    assert "The labels are the top folders, 'train'" in result.out + result.err
+
+
 def test_a_model_encodes_new_photographs_as_it_did_the_old(run, tmp_path):
     old, new = save_photographs(tmp_path / "old", 0), save_photographs(tmp_path / "new", 1, 1)
     model = tmp_path / "m.bagwise"
@@ -66,6 +72,7 @@ def test_tfidf_is_fitted_once_and_reused(run, tmp_path):
     assert run("fit", bags, "--method", "pooling", "-o", model).code == 0
     direct = predictions(run("predict", model, new, "--encoding", "cp1252"))
     assert [name[:3] for name in direct] == list(direct.values())
+    assert "not utf-8" in run("predict", model, new).err
     for like in (bags, model):
         assert run("encode", new, "--like", like, "--encoding", "cp1252", "-o", later).code == 0
         assert predictions(run("predict", model, later)) == direct

@@ -34,7 +34,7 @@ def test_training_rows_project_as_far_as_new_rows():
         return np.linalg.norm(rows, axis=1).mean()
 
     assert length(train @ components.T) > 2.5 * length(new @ components.T)
-    assert length(projected) == pytest.approx(length(new @ components.T), rel=0.35)
+    assert length(projected) == pytest.approx(length(new @ components.T), rel=0.1)
 
 
 def test_an_encoder_works_in_a_pipeline():
@@ -65,7 +65,7 @@ def test_a_model_keeps_its_encoder_through_a_bag_file_and_a_model_file(tmp_path)
     again = model.encoder_.transform(new)
     np.testing.assert_array_equal(again.instances, encoder.transform(new).instances)
     assert model.predict(again).tolist() == [0, 1, 0, 1]
-    with pytest.raises(ValueError, match="Encoder|encoder"):
+    with pytest.raises(ValueError, match=r"[Ee]ncoder"):
         model.predict(TfidfEncoder(n_components=5).fit_transform(new))
     with pytest.warns(BagwiseWarning, match="fitted before the split"):
         refit(bags[:8], bags[8:])

@@ -50,6 +50,8 @@ def test_empty_oversized_and_mistaken_documents_are_named(tmp_path, monkeypatch)
     (tmp_path / "long.txt").write_text("word " * 3)
     with pytest.raises(ValueError, match=r"(?s)blank\.txt holds no text.*long\.txt: it is over"):
         TfidfEncoder().fit(tmp_path)
+    with pytest.raises(ValueError, match=r"Bag '0'.* over 100,000 paragraphs"):
+        TfidfEncoder().fit(["a\n\n" * 100_001])
     with pytest.raises(ValueError, match="pass a Path"):
         TfidfEncoder().fit([str(tmp_path / "long.txt")])
 

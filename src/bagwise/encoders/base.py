@@ -19,7 +19,8 @@ from bagwise.bags import Bags
 from bagwise.encoders.cache import Extract, FeatureCache, cache_folder
 from bagwise.encoders.files import Kind, find_files
 from bagwise.encoders.reduction import fit_projection
-from bagwise.messages import track, warn
+from bagwise.encoders.splits import bag_keys
+from bagwise.messages import track
 from bagwise.parameters import Rule, check_parameters
 from bagwise.registry import find_class
 
@@ -65,8 +66,8 @@ class Encoder(TransformerMixin, BaseEstimator):
     def fit_transform(self, X: Any, y: Any = None) -> Bags:
         """Fit on the inputs `X` and return their bags; `y` is not used.
 
-        A fitted projection is applied to each training bag with that bag's own share taken out,
-        so that training bags look as new ones will. `transform` therefore gives them other values.
+        With `n_components`, each bag is projected on directions found without it, so that training
+        bags look as new ones will. `transform` therefore gives the same inputs other values.
         """
         check_parameters(self, self._constraints)
         inputs = self.collect(X)
@@ -81,7 +82,7 @@ class Encoder(TransformerMixin, BaseEstimator):
         vars(self).update({name: v for name, v in vars(fitted).items() if name.endswith("_")})
         bags = self._as_bags(features, offsets, extracts, list(inputs))
         if self.learns:
-            bags.encoder._inputs = dict(zip(_keys(bags), inputs.values(), strict=True))
+            bags.encoder._inputs = dict(zip(bag_keys(bags), inputs.values(), strict=True))
         return bags
 
     def transform(self, X: Any) -> Bags:
@@ -260,32 +261,6 @@ def encoder_from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Encoder:
         raise ValueError(f"The file's encoder is damaged or unknown ({error}).") from error
     vars(encoder).update({name: value for name, value in state.items() if name.endswith("_")})
     return encoder
-
-
-def refit(train: Bags, test: Bags) -> tuple[Bags, Bags]:
-    """Encode both sides of a split anew, with TF-IDF or PCA fitted on `train` alone.
-
-    Both must come from one call of ``fit_transform`` or `read_bags`. If their encoder learns
-    nothing, they are returned as they are.
-    """
-    encoder = train.encoder
-    if encoder is None or not encoder.learns:
-        return train, test
-    inputs = encoder._inputs or {}
-    if not all(key in inputs for key in _keys(train) + _keys(test)):
-        warn(
-            f"These features ({encoder.describe()}) were fitted before the split. If the test "
-            "bags took part, the figures are optimistic: evaluate the raw files instead."
-        )
-        return train, test
-    fresh = encoder.unfitted()
-    new_train = fresh.fit_transform({key[0]: inputs[key] for key in _keys(train)})
-    new_test = fresh.transform({key[0]: inputs[key] for key in _keys(test)})
-    return new_train.replace(groups=train.groups), new_test.replace(groups=test.groups)
-
-
-def _keys(bags: Bags) -> list[tuple[str, int]]:
-    return list(zip(bags.ids.tolist(), bags.sizes.tolist(), strict=True))
 
 
 def _join(extracts: list[Extract]) -> tuple[NDArray[Any], NDArray[np.int64]]:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 
 MAX_BYTES = 50_000_000
@@ -34,6 +35,11 @@ def read_document(path: str | os.PathLike[str], encoding: str | None = None) -> 
             "If it is text, give its encoding, such as --encoding cp1252."
         )
     return text.removeprefix("\ufeff")
+
+
+def count_paragraphs(text: str, limit: int) -> int:
+    """Count the runs of text between blank lines, stopping at `limit`."""
+    return sum(1 for _ in islice(_PARAGRAPH.finditer(text), limit))
 
 
 def passage_spans(text: str, fits: Callable[[str], bool]) -> list[tuple[int, int]]:

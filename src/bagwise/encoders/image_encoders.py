@@ -29,10 +29,17 @@ from bagwise.encoders.pretrained import (
     model_file,
 )
 from bagwise.messages import require_extra
-from bagwise.parameters import BOOLEAN, COUNT, NONE, whole_number
+from bagwise.parameters import BOOLEAN, NONE, Rule, whole_number
 from bagwise.registry import storable
 
 _IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
+
+
+def _between(low: int, high: int) -> Rule:
+    return Rule(
+        f"a whole number from {low} to {high:,}",
+        lambda value: whole_number(low).accepts(value) and value <= high,
+    )
 
 
 class _Item(NamedTuple):
@@ -121,10 +128,10 @@ class ImageEncoder(_PhotographEncoder, PretrainedEncoder):
     """
 
     _constraints = PRETRAINED_RULES | {
-        "patches": COUNT,
+        "patches": _between(1, 10_000),
         "whole_picture": BOOLEAN,
         "masks": PATH | NONE,
-        "image_size": whole_number(16),
+        "image_size": _between(16, 2048),
     }
     _feature_settings = ("revision_", "patches", "whole_picture", "has_masks", "image_size")
     _load = _VisionModel.load
@@ -216,7 +223,7 @@ class SBNEncoder(_PhotographEncoder):
         Keep features on disk for later runs.
     """
 
-    _constraints = {"grid_size": whole_number(6), "cache": BOOLEAN}
+    _constraints = {"grid_size": _between(6, 256), "cache": BOOLEAN}
     _feature_settings = ("grid_size",)
 
     def __init__(self, *, grid_size: int = 8, cache: bool = True) -> None:

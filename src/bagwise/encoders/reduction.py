@@ -1,13 +1,12 @@
 """A truncated SVD whose training bags come out looking like new ones."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.extmath import randomized_svd
 
-_LARGEST_GRAM = 2000
+_FOLDS = 5
 
 
 def fit_projection(
@@ -15,27 +14,33 @@ def fit_projection(
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Find the leading directions of a dense or sparse matrix, and project its rows on them.
 
-    Direction j is ``Σ_i z_ij x_i / s_j²``, a sum over the training rows, so a training row
-    projects partly on itself and comes out longer than any new row will. A novelty threshold set
-    on such rows is wrong for new ones. Each bag's own terms are therefore left out of the sum.
+    A row that helped to find the directions projects on them further, and more distinctively,
+    than any new row will, so a novelty threshold set on such rows is wrong for new ones. Each
+    fifth of the bags is therefore projected on directions found without it, which are first
+    rotated onto the final ones (orthogonal Procrustes).
 
     Returns
     -------
     components : ndarray of shape (at most n_components, n_features)
     projected : ndarray of shape (n_instances, at most n_components)
     """
-    if len(offsets) < 3:
+    n_bags = len(offsets) - 1
+    if n_bags < 2:
         raise ValueError("Fitting TF-IDF or PCA takes at least two bags.")
-    _, singular, components = randomized_svd(
-        instances, min(n_components, *instances.shape), random_state=0
-    )
-    kept = singular > 1e-4 * singular[0]
-    if not kept.any():
+    components = _leading_directions(instances, n_components)
+    if not len(components):
         raise ValueError("All instances are the same, so there is nothing to fit a PCA on.")
-    singular, components = singular[kept], components[kept].astype(np.float32)
-    projected = np.asarray(instances @ components.T, np.float32)
-    for start, stop in pairwise(offsets):
-        own, weights = instances[start:stop], projected[start:stop] / singular**2
-        is_small = stop - start <= _LARGEST_GRAM
-        projected[start:stop] -= (own @ own.T) @ weights if is_small else own @ (own.T @ weights)
+    projected = np.empty((instances.shape[0], len(components)), np.float32)
+    folds = np.repeat(np.arange(n_bags) % _FOLDS, np.diff(offsets))
+    for fold in range(min(_FOLDS, n_bags)):
+        directions = _leading_directions(instances[folds != fold], n_components)
+        left, _, right = np.linalg.svd(directions @ components.T, full_matrices=False)
+        projected[folds == fold] = (instances[folds == fold] @ directions.T) @ (left @ right)
     return components, projected
+
+
+def _leading_directions(instances: Any, count: int) -> NDArray[np.float32]:
+    _, singular, directions = randomized_svd(
+        instances, min(count, *instances.shape), n_iter=4, random_state=0
+    )
+    return directions[singular > 1e-4 * singular[0]].astype(np.float32)

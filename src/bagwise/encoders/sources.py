@@ -58,7 +58,7 @@ def choose_encoder(source: Path, name: str | None = None) -> Encoder:
 def read_raw_data(
     path: str | os.PathLike[str],
     encoder: Encoder | str | os.PathLike[str] | None = None,
-    encoding: str | None = None,
+    encoding: str = "utf-8",
 ) -> Contents:
     """Encode what `path` holds. The folders directly inside it, if any, name the classes.
 
@@ -68,9 +68,10 @@ def read_raw_data(
     if not isinstance(encoder, Encoder):
         encoder = choose_encoder(source, encoder and os.fspath(encoder))
     own = copy.copy(encoder)
-    if encoding not in (None, "utf-8") and own.kind == "documents":
-        own.set_params(encoding=encoding)
     is_fitted = hasattr(own, "n_features_out_")
+    # How the training files were saved says nothing about these.
+    if own.kind == "documents" and (is_fitted or encoding != "utf-8"):
+        own.set_params(encoding=encoding)
     bags = own.transform(source) if is_fitted else own.fit_transform(source)
 
     files = list_files(source)
@@ -81,12 +82,18 @@ def read_raw_data(
         notes.append(f"The reduction was fitted {'earlier' if is_fitted else 'on these bags'}.")
     if labels.any():
         notes.append("Each bag's label is the name of the top folder that holds its file.")
+    warnings = _ignored([name for name in files if name not in used], own.kind)
+    if not is_fitted and all(name.count("/") > 1 for name in used):
+        warnings += (
+            f"The labels are the top folders, {quoted(dict.fromkeys(labels))}. If the folders "
+            "inside those name the classes, give the folder that holds them.",
+        )
     return Contents(
         bags,
         labels.astype(str) if labels.any() else None,
         own.kind,
         notes=tuple(notes),
-        warnings=_ignored([name for name in files if name not in used], own.kind),
+        warnings=warnings,
     )
 
 

@@ -12,13 +12,15 @@ from sklearn.preprocessing import normalize
 
 from bagwise.encoders.base import Encoder
 from bagwise.encoders.cache import Extract
-from bagwise.encoders.documents import passage_spans, read_document
+from bagwise.encoders.documents import count_paragraphs, passage_spans, read_document
 from bagwise.encoders.files import SUFFIXES
 from bagwise.encoders.pretrained import PRETRAINED_RULES, PretrainedEncoder
 from bagwise.encoders.reduction import fit_projection
 from bagwise.messages import require_extra
 from bagwise.parameters import COUNT
 from bagwise.registry import storable
+
+MAX_PARAGRAPHS = 100_000
 
 
 class _DocumentEncoder(Encoder):
@@ -34,9 +36,12 @@ class _DocumentEncoder(Encoder):
                 raise ValueError(f"Expected text or a pathlib.Path, not {type(document)}.")
             if isinstance(document, str) and _names_a_file(document):
                 raise ValueError(f"A string is taken as text; to read {document}, pass a Path.")
-            if not self._text(document).strip():
-                name = document if isinstance(document, Path) else "The document"
+            name = document if isinstance(document, Path) else "The document"
+            count = count_paragraphs(self._text(document), MAX_PARAGRAPHS + 1)
+            if not count:
                 raise ValueError(f"{name} holds no text.")
+            if count > MAX_PARAGRAPHS:
+                raise ValueError(f"{name} has over {MAX_PARAGRAPHS:,} paragraphs; cut it up.")
             return document
 
         return prepare
