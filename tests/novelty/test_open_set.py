@@ -28,7 +28,7 @@ def draw(counts, seed, *, per_patient=1, likeness=0.0, gap=6.0):
 
 TRAIN, Y = draw([30, 30, 30], 0)
 TEST, TRUTH = draw([40, 40, 40, 40], 1)
-KNOWN = TRUTH != NAMES[3]
+KNOWN = NAMES[3] != TRUTH
 
 
 @cache

@@ -19,7 +19,6 @@ from bagwise.embedding.views import (
     ROWS_AT_ONCE,
     WEIGHTINGS,
     View,
-    log_emphasis,
     row_slices,
     weigh_instances,
 )
@@ -146,9 +145,9 @@ class LandmarkSpace:
         orthogonal.
         """
         view = self.views[index]
-        rarity = view.rarity(block.instances)
-        weights = weigh_instances(block, rarity)
-        order = np.lexsort((-rarity, block.bag_index))
+        emphasis = view.emphasis(block.instances)
+        weights = weigh_instances(block, emphasis)
+        order = np.lexsort((-emphasis, block.bag_index))
         within_bag = np.arange(block.n_instances) - np.repeat(block.offsets[:-1], block.sizes)
         starts = np.flatnonzero(within_bag % _PIECE_SIZE == 0)
         bounds = np.append(starts, block.n_instances)
@@ -179,7 +178,7 @@ def choose_landmarks(
     views: tuple[View, ...], sample: NDArray[Any], count: int, rng: np.random.Generator
 ) -> NDArray[Any]:
     """Draw rows of `sample`: half as the uniform weighting would, half as the rarity one would."""
-    by_rarity = np.mean([softmax(log_emphasis(view.rarity(sample))) for view in views], axis=0)
+    by_rarity = np.mean([softmax(view.emphasis(sample)) for view in views], axis=0)
     chances = (by_rarity + 1 / len(sample)) / 2
     return rng.choice(sample, min(count, len(sample)), replace=False, p=chances)
 

@@ -20,7 +20,7 @@ PER_VIEW = len(GAMMAS) * len(WEIGHTINGS)
 ROWS_AT_ONCE = 4096
 """Instances scaled at a time, so that a huge bag is never copied whole."""
 
-_RARITY_POWER = 3
+_LOWEST_POWER = 3.0
 _REFERENCE_BAGS = 64
 _FEWEST_REFERENCE_BAGS = 8
 _REFERENCE_BAG_SIZE = 32
@@ -42,21 +42,26 @@ class View:
         A few training bags, scaled, with a sample standing for each large one.
     median_rarity, rarity_spread : float
         A logistic distribution fitted to the rarity of training instances.
+    power : float
+        The rarity weight is this power of the quantile in that distribution. A quantile levels
+        off, so that one outlier cannot outweigh the keys of its bag.
     """
 
     scaler: Scaler
     references: Bags
     median_rarity: float
     rarity_spread: float
+    power: float
 
-    def rarity(self, instances: NDArray[Any]) -> NDArray[np.float64]:
-        """Return the standardised rarity of each row of unscaled `instances`."""
-        distances = _mean_distances(self.scaler, self.references, instances)
-        return (distances - self.median_rarity) / self.rarity_spread
+    def emphasis(self, instances: NDArray[Any]) -> NDArray[np.float64]:
+        """Return the log of the rarity weight of each row of unscaled `instances`."""
+        rarity = _rarity(self.scaler, self.references, instances)
+        standardised = (rarity - self.median_rarity) / self.rarity_spread
+        return np.asarray(self.power * log_expit(standardised))
 
     def weights(self, block: Bags) -> NDArray[np.float64]:
         """Return both weightings, shape (2, n_instances); each sums to 1 in a bag."""
-        return weigh_instances(block, self.rarity(block.instances))
+        return weigh_instances(block, self.emphasis(block.instances))
 
 
 def fit_views(
@@ -68,32 +73,25 @@ def fit_views(
     give one reference between them if there are enough units.
     """
     moments, references = Moments.of(bags), _choose_references(bags, units, rng)
+    # Larger bags can afford to rest on a smaller share of their instances.
+    power = max(_LOWEST_POWER, float(np.sqrt(np.median(bags.sizes))) / 2)
     views = []
     for rule in SCALINGS:
         scaler = Scaler.from_moments(moments, rule)
         scaled = scaler.transform(references)
-        low, median, high = np.percentile(_mean_distances(scaler, scaled, sample), [25, 50, 75])
+        low, median, high = np.percentile(_rarity(scaler, scaled, sample), [25, 50, 75])
         # The floor keeps rounding errors from deciding the weights when most instances tie.
         spread = max((high - low) / (2 * np.log(3)), 0.02 * median, 1e-3)
-        views.append(View(scaler, scaled, float(median), float(spread)))
+        views.append(View(scaler, scaled, float(median), float(spread), power))
     return tuple(views)
 
 
-def log_emphasis(rarity: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Return the log of a power of each rarity's quantile.
-
-    The quantile levels off, so that one outlier cannot outweigh the keys of its bag.
-    """
-    return np.asarray(_RARITY_POWER * log_expit(rarity))
-
-
-def weigh_instances(block: Bags, rarity: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Return the uniform and the rarity weights, shape (2, n_instances)."""
+def weigh_instances(block: Bags, emphasis: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Turn `View.emphasis` into the uniform and the rarity weights, shape (2, n_instances)."""
     starts, sizes = block.offsets[:-1], block.sizes
-    logs = log_emphasis(rarity)
-    emphasis = np.exp(logs - np.repeat(np.maximum.reduceat(logs, starts), sizes))
-    totals = np.add.reduceat(emphasis, starts)
-    return np.stack([np.repeat(1 / sizes, sizes), emphasis / np.repeat(totals, sizes)])
+    relative = np.exp(emphasis - np.repeat(np.maximum.reduceat(emphasis, starts), sizes))
+    totals = np.add.reduceat(relative, starts)
+    return np.stack([np.repeat(1 / sizes, sizes), relative / np.repeat(totals, sizes)])
 
 
 def row_slices(n_rows: int, step: int = ROWS_AT_ONCE) -> list[slice]:
@@ -101,9 +99,7 @@ def row_slices(n_rows: int, step: int = ROWS_AT_ONCE) -> list[slice]:
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
-def _mean_distances(
-    scaler: Scaler, references: Bags, instances: NDArray[Any]
-) -> NDArray[np.float64]:
+def _rarity(scaler: Scaler, references: Bags, instances: NDArray[Any]) -> NDArray[np.float64]:
     means = np.empty(len(instances))
     for rows in row_slices(len(instances)):
         scaled = scaler.transform_instances(instances[rows])
