@@ -29,7 +29,7 @@ class CodebookClassifier(ClosedSetEstimator):
         "C": POSITIVE,
         "scaling": SCALING_RULE,
     }
-    tuning_grid = {"n_components": [1, 2, 3], "variance": [None, 0.95]}
+    tuning_grid = {"n_components": [1, 2], "variance": [None, 0.95]}
 
     def __init__(
         self,

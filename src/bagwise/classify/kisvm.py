@@ -9,7 +9,7 @@ from bagwise.base import Codes, Floats
 from bagwise.classify.kernel_expansion import KernelExpansion, kernel_between
 from bagwise.classify.per_class import total_history
 from bagwise.classify.quadratic import MEAN_SQUARED_DISTANCE, UNIT_SCALING, check_size
-from bagwise.classify.witness import WitnessClassifier
+from bagwise.classify.witness import WitnessClassifier, scorer_weights
 from bagwise.embedding.scaling import Scaler
 from bagwise.parameters import COUNT, POSITIVE, one_of
 from bagwise.solvers.key_instance_svm import solve_key_instance_svm
@@ -33,7 +33,7 @@ class KISVM(WitnessClassifier):
     positive_weight : float
         A positive bag's price, as a multiple of C.
     kernel : {"rbf", "linear"}
-        1 is added to either, in place of an intercept.
+        1 is added to either, in place of an intercept in training.
     gamma : float
         Of the RBF kernel, in units of 1 / the mean squared distance between training instances.
     max_iter : int
@@ -109,7 +109,14 @@ class KISVM(WitnessClassifier):
             for side in self._sides(codes)
         ]
         coefficients = np.column_stack([machine.coefficients for machine in machines])
-        self.scorers_ = KernelExpansion.compact(X, coefficients, coefficients.sum(axis=0), gamma)
+        # At a margin of 1, the objective is proportional to -1 over the one recorded.
+        coefficients *= scorer_weights([-1 / m.objective_history[-1] for m in machines])
+        # Training saw single negative items and no maxima, so 0 is not the bags' threshold.
+        best = np.maximum.reduceat(kernel @ coefficients.astype(np.float32), bags.offsets[:-1])
+        sides = codes[:, None] == self.witness_classes_
+        midpoints = (best.mean(axis=0, where=sides) + best.mean(axis=0, where=~sides)) / 2
+        intercepts = coefficients.sum(axis=0) - midpoints
+        self.scorers_ = KernelExpansion.compact(X, coefficients, intercepts, gamma)
         self.objective_history_ = total_history([m.objective_history for m in machines])
 
     def _evidence(self, bags: Bags) -> Floats:

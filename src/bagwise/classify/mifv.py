@@ -40,7 +40,7 @@ class MiFV(CodebookClassifier):
 
     def _fit_codebook(self, sample: Floats, rng: np.random.Generator) -> None:
         mixture = GaussianMixture(
-            min(self.n_components, len(sample)),
+            min(self.n_components, len(sample) // 2),
             covariance_type="diag",
             reg_covar=_VARIANCE_FLOOR * (sample.var(axis=0).mean() or 1.0),
             random_state=rng.integers(2**31),

@@ -36,7 +36,7 @@ class MiGraph(ClosedSetEstimator):
     """
 
     _constraints = {"C": POSITIVE, "gamma": POSITIVE, "scaling": UNIT_SCALING}
-    tuning_grid = {"gamma": [0.5, 1.0, 2.0, 4.0], "C": [1.0, 10.0]}
+    tuning_grid = {"gamma": [0.5, 2.0, 4.0], "scaling": ["auto", "floored"]}
 
     def __init__(self, *, C: float = 10.0, gamma: float = 2.0, scaling: str = "auto") -> None:
         self.C = C

@@ -3,15 +3,17 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bagwise.bags import Bags
 from bagwise.base import Codes, Floats
 from bagwise.classify.kernel_expansion import KernelExpansion, kernel_between
 from bagwise.classify.per_class import total_history
 from bagwise.classify.quadratic import MEAN_SQUARED_DISTANCE, UNIT_SCALING, check_size
-from bagwise.classify.witness import WitnessClassifier
+from bagwise.classify.witness import WitnessClassifier, scorer_weights
 from bagwise.embedding.pooling import pool_bags
 from bagwise.embedding.scaling import Scaler
+from bagwise.pairwise import pooled_instance_kernel
 from bagwise.parameters import COUNT, POSITIVE, one_of
 from bagwise.solvers.latent_svm import KernelRows, choose_witnesses, impute_labels
 
@@ -79,23 +81,47 @@ class MISVM(WitnessClassifier):
         check_size(self, bags, 16 * (bags.n_instances + len(bags)) ** 2)
         self.scaler_ = Scaler.fit(bags, self.scaling)
         scaled = self.scaler_.transform(bags)
-        points, solve = scaled.instances, impute_labels
-        if self.variant == "bag":
-            means = pool_bags(scaled, ["mean"]).astype(points.dtype)
-            points, solve = np.vstack([points, means]), choose_witnesses
+        X = scaled.instances
         gamma = self.gamma / MEAN_SQUARED_DISTANCE if self.kernel == "rbf" else None
-        kernel = KernelRows(lambda rows: kernel_between(points[rows], points, gamma), len(points))
+        if self.variant == "bag":
+            kernel, solve = _kernel_with_means(scaled, gamma), choose_witnesses
+        else:
+            kernel = KernelRows(lambda rows: kernel_between(X[rows], X, gamma), len(X))
+            solve = impute_labels
         machines = [
             solve(kernel, bags.sizes, side, C=self.C, max_iter=self.max_iter)
             for side in self._sides(codes)
         ]
-        self.scorers_ = KernelExpansion.compact(
-            points,
-            np.column_stack([machine.coefficients for machine in machines]),
-            np.array([machine.intercept for machine in machines]),
-            gamma,
-        )
+        weights = scorer_weights([machine.objective_history[-1] for machine in machines])
+        coefficients = np.column_stack([machine.coefficients for machine in machines]) * weights
+        intercepts = np.array([machine.intercept for machine in machines]) * weights
+        self.scorers_ = KernelExpansion.compact(X, coefficients, intercepts, gamma)
         self.objective_history_ = total_history([m.objective_history for m in machines])
 
     def _evidence(self, bags: Bags) -> Floats:
         return self.scorers_.scores(self.scaler_.transform_instances(bags.instances))
+
+
+def _kernel_with_means(bags: Bags, gamma: float | None) -> KernelRows:
+    """Return the kernel among the instances and then the bags' means in feature space.
+
+    Means of the raw features lie nearer the centre than instances do. An RBF machine would learn
+    just that, and take each bag's dullest instance for its witness.
+    """
+    X = bags.instances
+    if gamma is None:
+        from_means = pool_bags(bags, ["mean"]).astype(X.dtype) @ X.T
+    else:
+        from_means = pooled_instance_kernel(bags, X, [gamma])[0, 0]
+    among_means = np.add.reduceat(from_means, bags.offsets[:-1], axis=1) / bags.sizes
+
+    def compute(rows: NDArray[np.intp]) -> Floats:
+        own, means = rows[rows < len(X)], rows[rows >= len(X)] - len(X)
+        return np.block(
+            [
+                [kernel_between(X[own], X, gamma), from_means[:, own].T],
+                [from_means[means], among_means[means].astype(X.dtype)],
+            ]
+        )
+
+    return KernelRows(compute, len(X) + len(bags))

@@ -31,7 +31,9 @@ class MiVLAD(CodebookClassifier):
     """
 
     def _fit_codebook(self, sample: Floats, rng: np.random.Generator) -> None:
-        self.centres_, _ = kmeans(sample, self.n_components, rng, n_rounds=50)
+        # A centre for every instance would leave no residuals to learn from.
+        n_centres = min(self.n_components, len(sample) // 2)
+        self.centres_, _ = kmeans(sample, n_centres, rng, n_rounds=50)
 
     def _encode(self, X: Floats) -> Floats:
         residuals = X[:, None] - self.centres_

@@ -1,6 +1,6 @@
 """The base of methods in which one instance, the witness, is enough to put a bag in a class."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,3 +43,13 @@ class WitnessClassifier(ClosedSetEstimator):
 
     def _evidence(self, bags: Bags) -> Floats:
         raise NotImplementedError
+
+
+def scorer_weights(objectives: Sequence[float]) -> Floats:
+    """Weigh the two SVMs of a two-class fit in inverse proportion to their objectives.
+
+    If only one class has witnesses, the other's machine has to memorise its bags. That makes its
+    objective large, and its scores on new bags noise.
+    """
+    trust = 1 / np.array(objectives)
+    return trust / trust.mean() if len(trust) == 2 else np.ones(len(trust))

@@ -1,7 +1,7 @@
 """The alternating solvers of mi-SVM and MI-SVM (Andrews, Tsochantaridis, Hofmann 2002)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ class KernelRows:
     Parameters
     ----------
     compute : callable
-        Maps m positions to their rows, of shape (m, n).
+        Maps m rising positions to their rows, of shape (m, n).
     n : int
     """
 
@@ -91,7 +91,8 @@ def choose_witnesses(
 ) -> Solution:
     """Run MI-SVM: the best instance of each positive bag faces all instances of negative bags.
 
-    `kernel` covers the instances and then the bags' means, which are the first witnesses.
+    `kernel` covers the instances and then the bags' means, which are the first witnesses. The
+    solution's coefficients are on the instances alone.
     """
     n_instances = int(sizes.sum())
     negatives = np.zeros(len(kernel), np.int8)
@@ -106,7 +107,9 @@ def choose_witnesses(
         return with_witnesses(argmax_per_bag(scores[:n_instances], sizes)[is_positive])
 
     signs = with_witnesses(n_instances + np.flatnonzero(is_positive))
-    return _alternate(kernel, signs, relabel, C, max_iter)
+    solution = _alternate(kernel, signs, relabel, C, max_iter)
+    of_instances, of_means = np.split(solution.coefficients, [n_instances])
+    return replace(solution, coefficients=of_instances + (of_means / sizes).repeat(sizes))
 
 
 def _alternate(
