@@ -81,6 +81,11 @@ def test_the_detector_rejects_and_any_classifier_names_the_rest(make_classifier)
     assert not hasattr(model.detector, "threshold_")
 
 
+def test_the_rate_given_to_the_pair_replaces_the_detectors():
+    model = DetectThenClassify(false_novel_rate=0.5).fit(TRAIN, Y)
+    assert np.sum(model.held_out_novelty_ >= model.threshold_) == len(TRAIN) // 2
+
+
 def test_a_novel_bag_is_explained_by_its_odd_instances():
     model = DetectThenClassify(detector=bagwise.IMLOF()).fit(TRAIN, Y)
     assert all(scores.argmax() < 2 for scores in model.instance_scores(TEST[3::4], -1))

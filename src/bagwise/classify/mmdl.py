@@ -80,7 +80,7 @@ def _improve_svms(machines: Array, points: Array, labels: NDArray[np.intp], cost
         outputs = (points @ flat.reshape(machines.shape).T.astype(np.float32)).T
         shortfalls = np.maximum(1 - signs * outputs, 0)
         weighted = shortfalls * costs
-        value = flat @ flat / 2 + float(np.vdot(weighted, shortfalls))
+        value = float(flat @ flat) / 2 + float(np.vdot(weighted, shortfalls))
         return value, flat - 2 * ((weighted * signs) @ points).ravel()
 
     options = {"maxiter": _STEPS_PER_ROUND}

@@ -1,5 +1,6 @@
 """Directions from discriminant analysis of local regions (Shi, Bellet and Sha, AAAI 2014)."""
 
+from collections.abc import Sequence
 from itertools import cycle, product
 
 import numpy as np
@@ -48,7 +49,7 @@ def local_lda_bases(
     return np.hstack(directions)[:, :n_bases].astype(np.float32)
 
 
-def fisher_directions(classes: list[Array]) -> Array:
+def fisher_directions(classes: Sequence[Array]) -> Array:
     """Solve ``S_b v = λ (S_w + ridge) v``, with the mean eigenvalue of S_w as ridge.
 
     Parameters

@@ -12,7 +12,7 @@ from bagwise.labels import NOVEL
 from bagwise.novelty.detector import Detector
 from bagwise.novelty.mean_lof import MeanLOF
 from bagwise.novelty.ovr_mil import OVRMIL
-from bagwise.parameters import NONE, Rule
+from bagwise.parameters import NONE, SHARE, Rule
 from bagwise.solvers.svm import per_class
 
 
@@ -35,6 +35,8 @@ class DetectThenClassify(OpenSetEstimator):
     classifier : estimator, optional
         Any closed-set classifier of bags. The default is one-vs-rest miGraph, with its kernel
         chosen as in `OVRMIL`.
+    false_novel_rate : float, optional
+        Replaces the detector's own.
     novel_label : optional
     random_state : int or None
         Given to each part whose own ``random_state`` is the default, 0.
@@ -47,11 +49,12 @@ class DetectThenClassify(OpenSetEstimator):
 
     _constraints: ClassVar = {
         "detector": Rule(
-            "MeanLOF(), MeanIsolationForest(), IMLOF(), OCMIL()",
+            "a detector, such as MeanLOF(),",
             lambda value: isinstance(value, Detector),
         )
         | NONE,
         "classifier": Rule("a closed-set classifier, such as MiGraph(),", _is_classifier) | NONE,
+        "false_novel_rate": SHARE | NONE,
     }
 
     def __init__(
@@ -59,11 +62,13 @@ class DetectThenClassify(OpenSetEstimator):
         *,
         detector: Any = None,
         classifier: Any = None,
+        false_novel_rate: float | None = None,
         novel_label: Any = None,
         random_state: int | None = 0,
     ) -> None:
         self.detector = detector
         self.classifier = classifier
+        self.false_novel_rate = false_novel_rate
         self.novel_label = novel_label
         self.random_state = random_state
 
@@ -76,8 +81,10 @@ class DetectThenClassify(OpenSetEstimator):
         # The classifier goes first: it is the likelier of the two to refuse the data's size.
         classifier = OVRMIL() if self.classifier is None else self.classifier
         self.classifier_ = self._seeded(classifier).fit(bags, codes)
-        detector = MeanLOF() if self.detector is None else self.detector
-        self.detector_ = self._seeded(detector).fit(bags, codes)
+        detector = self._seeded(MeanLOF() if self.detector is None else self.detector)
+        if self.false_novel_rate is not None:
+            detector.set_params(false_novel_rate=self.false_novel_rate)
+        self.detector_ = detector.fit(bags, codes)
         self.threshold_ = self.detector_.threshold_
 
     def _seeded(self, part: Any) -> Any:

@@ -118,7 +118,7 @@ class InstanceWeightProblem:
         self,
         loss: RankingLoss,
         terms: Sequence[NDArray[np.floating]],
-        counts: Array,
+        counts: NDArray[np.floating],
         stiffness: float,
         constant: float = 0.0,
     ) -> None:

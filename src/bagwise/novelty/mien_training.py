@@ -134,7 +134,8 @@ def learn_metric(
     sparsity = penalty / n_bases if normalize_bases else penalty
     basis_weights = np.ones((len(pairs.spans), n_bases))
     weights = [np.ones_like(counts[span]) for span in pairs.spans]
-    weight_penalty, distances, history = 0.0, None, []
+    weight_penalty, distances = 0.0, None
+    history: list[float] = []
     for round_ in track(range(n_rounds), "Learning the metric"):
         terms = pairs.basis_terms(bases, weights)
         if normalize_bases and round_ == 0:
