@@ -8,19 +8,21 @@ from scipy.special import softmax
 
 from bagwise.bags import Bags
 from bagwise.base import ClosedSetEstimator, Codes, Floats
-from bagwise.classify.ranked_ridge import RankedRidge
+from bagwise.classify.pooled_ridge import fit_pooled_ridges
 from bagwise.classify.stacked_ridge import StackedRidge
 from bagwise.embedding.kernel_bank import LANDMARKS_RULE, fit_bank
+from bagwise.embedding.pooling import pool_bags
 from bagwise.parameters import POSITIVE, Rule
+from bagwise.solvers.mixture import fit_shares
 from bagwise.solvers.temperature import fit_temperature
 
 
 class BagClassifier(ClosedSetEstimator):
     """Classify bags by their instances' likeness to known ones, and by their pooled features.
 
-    Two members are mixed: kernel ridge regressions on eight bag kernels, and one on the ranks of
-    each bag's mean, maximum and minimum. Both give exact held-out scores, which set the mixture
-    and calibrate the probabilities.
+    Three members are mixed: a stack of ridge regressions on eight bag kernels, and kernel ridges
+    on the ranks and on the z-scores of each bag's mean, maximum and minimum. All give held-out
+    scores in closed form, which set the mixture and calibrate the probabilities.
 
     Parameters
     ----------
@@ -37,9 +39,9 @@ class BagClassifier(ClosedSetEstimator):
         The share of each class's training bags that are predicted correctly when held out, each
         together with the rest of its group.
     ridge_ : StackedRidge
-    ranked_ridge_ : RankedRidge
-    ranked_share_ : float
-        The second member's part in the mixture.
+    pooled_ridges_ : tuple of PooledRidge
+    shares_ : ndarray of shape (3,)
+        The parts of the bag kernels, the ranks and the z-scores in the mixture; they sum to 1.
     temperature_ : float
     """
 
@@ -71,28 +73,31 @@ class BagClassifier(ClosedSetEstimator):
             bags, landmarks=self.landmarks, strata=codes, random_state=self.random_state
         )
         self.ridge_, (by_kernels,) = StackedRidge.fit(bank, training, codes, penalty=self.penalty)
-        self.ranked_ridge_, by_ranks = RankedRidge.fit(bags, training, codes, penalty=self.penalty)
-        self.ranked_share_ = 0.5
-        held_out = self._mix(by_kernels, by_ranks)
+        self.pooled_ridges_, by_pooling = fit_pooled_ridges(bags, training, codes, self.penalty)
+        by_member = np.stack([by_kernels, *by_pooling], axis=-1)
+        self.shares_ = fit_shares(by_member, codes)
+        held_out = by_member @ self.shares_
         is_right = held_out.argmax(axis=1) == codes
         self.held_out_accuracy_ = np.bincount(codes, is_right) / np.bincount(codes)
         self.temperature_ = fit_temperature(held_out, codes)
 
-    def _mix(self, by_kernels: Floats, by_ranks: Floats) -> Floats:
-        return (1 - self.ranked_share_) * by_kernels + self.ranked_share_ * by_ranks
-
-    def _probabilities(self, scores: Floats) -> Floats:
-        return softmax(scores / self.temperature_, axis=1)
-
     def _class_scores(self, bags: Bags) -> Floats:
-        return self._mix(self.ridge_.scores(bags), self.ranked_ridge_.scores(bags))
+        return self._mix(self.ridge_.scores(bags), bags)
 
-    def _details(self, bags: Bags) -> dict[str, NDArray[Any]]:
-        by_kernels, similar = self.ridge_.scores_and_similar(bags)
-        scores = self._mix(by_kernels, self.ranked_ridge_.scores(bags))
+    def _details(self, block: Bags) -> dict[str, NDArray[Any]]:
+        by_kernels, similar = self.ridge_.scores_and_similar(block)
+        scores = self._mix(by_kernels, block)
         probabilities = self._probabilities(scores)
         return {"class_scores": scores, "probabilities": probabilities, "similar": similar}
 
     def _instance_scores(self, bags: Bags, codes: Codes) -> Floats:
-        members = self.ridge_, self.ranked_ridge_
-        return self._mix(*(member.instance_scores(bags, codes) for member in members))
+        members = zip((self.ridge_, *self.pooled_ridges_), self.shares_, strict=True)
+        return sum(share * each.instance_scores(bags, codes) for each, share in members if share)
+
+    def _mix(self, by_kernels: Floats, block: Bags) -> Floats:
+        pooled = pool_bags(block)
+        by_pooling = [ridge.scores(pooled) for ridge in self.pooled_ridges_]
+        return np.stack([by_kernels, *by_pooling], axis=-1) @ self.shares_
+
+    def _probabilities(self, scores: Floats) -> Floats:
+        return softmax(scores / self.temperature_, axis=1)
