@@ -76,6 +76,7 @@ def test_positive_label_must_be_one_of_two_classes(y):
 
 def test_migraph_matches_an_svm_on_the_papers_kernel(monkeypatch):
     monkeypatch.setattr(migraph, "_CHUNK_VALUES", 30)  # bags of six take the path of large ones
+    monkeypatch.setattr(migraph, "_SMALL_BAG", 4)
 
     def weights(bag):
         return 1 / (cdist(bag, bag) < 0.999 * pdist(bag).mean()).sum(1) if len(bag) > 1 else [1]

@@ -27,7 +27,7 @@ class EMDD(WitnessClassifier):
     Parameters
     ----------
     n_restarts : int
-        Each starts at a random instance of a positive bag; the lowest training loss wins.
+        They start at the instances of random positive bags; the lowest training loss wins.
     initial_scale : float
         Every s_f at the start, on instances scaled to mean squared norm 1.
     max_iter : int
@@ -88,7 +88,10 @@ class EMDD(WitnessClassifier):
         for side in self._sides(codes):
             # Seeded afresh, so that a class's result does not depend on its place in the order.
             rng = np.random.default_rng(self.random_state)
-            starts = rng.permutation(np.flatnonzero(side.repeat(bags.sizes)))[: self.n_restarts]
+            rows = rng.permutation(np.flatnonzero(side.repeat(bags.sizes)))
+            # Bag by bag, because a whole positive bag is sure to hold a witness.
+            turns = rng.permutation(len(bags))[bags.bag_index[rows]]
+            starts = rows[turns.argsort(kind="stable")[: self.n_restarts]]
             concept = find_concept(
                 X,
                 bags.sizes,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from sklearn.utils import gen_batches
+from scipy.spatial.distance import pdist, squareform
 
 from bagwise.bags import Bags
 from bagwise.base import ClosedSetEstimator, Codes, Floats
@@ -16,6 +16,7 @@ from bagwise.parameters import POSITIVE
 from bagwise.solvers.svm import KernelSVM, per_class
 
 _CHUNK_VALUES = 2**22
+_SMALL_BAG = 64  # up to here, setting up the tiled product costs more than it saves
 
 
 class MiGraph(ClosedSetEstimator):
@@ -97,13 +98,15 @@ def _weights_in(bag: Floats) -> Floats:
     size = len(bag)
     if size <= 2:
         return np.full(size, 1 / size)
-    strips = list(gen_batches(size, max(1, _CHUNK_VALUES // size)))
+    step = max(1, _CHUNK_VALUES // size)
 
     def distances() -> Iterator[Floats]:
-        return (np.sqrt(squared_distances(bag[rows], bag)) for rows in strips)
+        return (np.sqrt(squared_distances(bag[i : i + step], bag)) for i in range(0, size, step))
 
     # The distances are needed twice; those of a large bag are too many to keep.
-    kept = list(distances()) if len(strips) == 1 else None
+    kept = None
+    if step >= size:
+        kept = [squareform(pdist(bag))] if size <= _SMALL_BAG else list(distances())
     total = sum(strip.sum(dtype=np.float64) for strip in kept or distances())
     # Just under the mean, so that rounding cannot decide among equidistant instances.
     reach = (1 - 1e-3) * total / (size * (size - 1))
