@@ -8,7 +8,7 @@ from scipy.linalg import cho_factor, cho_solve
 from sklearn.utils import gen_batches
 
 from bagwise.base import Codes, Floats
-from bagwise.pu.folds import Mask, training_masks
+from bagwise.pu.folds import Folds, Mask
 
 _CHUNK_ROWS = 2048
 
@@ -30,8 +30,7 @@ class FoldRidge:
     def fit(
         cls,
         features: Floats,
-        is_labelled: Mask,
-        folds: Codes,
+        folds: Folds,
         owners: Codes,
         penalty: float,
         metric: Floats | None = None,
@@ -41,7 +40,7 @@ class FoldRidge:
         Parameters
         ----------
         features : array of shape (n_bags, n_columns)
-        is_labelled, folds : arrays of shape (n_bags,)
+        folds : Folds
         owners : array of shape (n_columns,)
             The bag that each column compares with. It is dropped from the fold that holds that
             bag out, or the bag would be recognised by its own instances.
@@ -51,13 +50,13 @@ class FoldRidge:
             The default is the identity. The kernel among the columns gives kernel ridge.
         """
         centre = features.mean(axis=0, dtype=np.float64)
-        sides = (is_labelled, ~is_labelled)
+        sides = (folds.is_labelled, ~folds.is_labelled)
         totals = [_Sums.of(features, side, centre) for side in sides]
         covariance = (totals[0].products + totals[1].products) / len(features)
         if metric is not None:
             variance = np.trace(np.linalg.solve(metric, covariance))
 
-        masks = training_masks(folds)
+        masks = folds.training_masks(with_full_model=True)
         coefs, intercepts = np.zeros((len(masks), len(centre))), np.zeros(len(masks))
         for model, training in enumerate(masks):
             in_use = np.flatnonzero(training[owners])
@@ -78,12 +77,12 @@ class FoldRidge:
             intercepts[model] = -(centre + unlabelled.mean) @ coefs[model]
         return cls(coefs, intercepts)
 
-    def held_out_scores(self, features: Floats, folds: Codes) -> Floats:
+    def held_out_scores(self, features: Floats, fold_of_bag: Codes) -> Floats:
         """Score each row of `features` with the model of its fold."""
         return np.concatenate(
             [
-                np.einsum("ij,ij->i", features[rows], self.coefs[folds[rows]])
-                + self.intercepts[folds[rows]]
+                np.einsum("ij,ij->i", features[rows], self.coefs[fold_of_bag[rows]])
+                + self.intercepts[fold_of_bag[rows]]
                 for rows in gen_batches(len(features), _CHUNK_ROWS)
             ]
         )

@@ -10,14 +10,12 @@ from sklearn.base import clone
 from bagwise.bags import Bags
 from bagwise.base import Codes, Floats, PUEstimator
 from bagwise.messages import track, warn
-from bagwise.pu.folds import NEVER_HELD_OUT, Mask, assign_folds, group_codes, training_masks
+from bagwise.pu.folds import NEVER_HELD_OUT, Folds, Mask
 from bagwise.pu.prior import best_bin_prior, prior_interval
 
-N_FOLDS = 5
-
 # Out-of-fold scores depend on one another, which widens the rank test's null distribution. This
-# nominal level lets through about one in twenty sets of random marks.
-_SIGNIFICANCE = 0.01
+# nominal level lets through at most about one in twenty sets of random marks.
+_SIGNIFICANCE = 0.003
 
 
 @dataclass(frozen=True)
@@ -45,15 +43,13 @@ class Assessment:
     separable: bool
 
 
-def assess(
-    scores: Floats, bags: Bags, is_labelled: Mask, folds: Codes, prior: float | None
-) -> Assessment:
+def assess(scores: Floats, folds: Folds, prior: float | None) -> Assessment:
     """Assess out-of-fold `scores`, and warn if they cannot be trusted."""
-    groups = group_codes(bags)
-    labelled, unlabelled = scores[is_labelled], scores[~is_labelled]
-    by_group = [_group_means(scores[side], groups[side]) for side in (is_labelled, ~is_labelled)]
+    sides = (folds.is_labelled, ~folds.is_labelled)
+    labelled, unlabelled = (scores[side] for side in sides)
+    by_group = [_group_means(scores[side], folds.units[side]) for side in sides]
     separable = False
-    if (folds == NEVER_HELD_OUT).any():
+    if not folds.complete:
         warn(
             "The labelled positives, or the unlabelled bags, are all one bag or one group, so they "
             "cannot be held out. The ranking is unchecked, and the share of positives cannot be "
@@ -82,16 +78,16 @@ def prior_threshold(unlabelled: Floats, prior: float) -> float:
     return float(np.quantile(unlabelled, 1 - prior, method="hazen"))
 
 
-def own_fold_scores(by_model: Floats, is_labelled: Mask, folds: Codes) -> Floats:
+def own_fold_scores(by_model: Floats, folds: Folds) -> Floats:
     """Pick each bag's score from the model that did not see it, on a scale common to all models.
 
-    `by_model` has shape (n_bags, n_models), in the order of `needed_masks`. Each model is
-    standardised by the unlabelled bags that trained it.
+    `by_model` has shape (n_bags, n_models), in the order of ``folds.training_masks()``. Each model
+    is standardised by the unlabelled bags that trained it.
     """
-    scores = np.empty(len(folds))
-    for model, training in enumerate(needed_masks(folds)):
-        own = folds == (NEVER_HELD_OUT if training.all() else model)
-        reference = by_model[training & ~is_labelled, model]
+    scores = np.empty(len(by_model))
+    for model, training in enumerate(folds.training_masks()):
+        own = folds.of_bag == (NEVER_HELD_OUT if training.all() else model)
+        reference = by_model[training & ~folds.is_labelled, model]
         scores[own] = (by_model[own, model] - reference.mean()) / spread(reference)
     return scores
 
@@ -106,19 +102,12 @@ def assess_by_refitting(
     estimator: Any, bags: Bags, is_labelled: Mask, prior: float | None, random_state: int | None
 ) -> Assessment:
     """Assess a PU estimator that keeps no out-of-fold scores, by fitting a clone to each fold."""
-    folds = assign_folds(bags, is_labelled, N_FOLDS, np.random.default_rng(random_state))
+    folds = Folds.deal(bags, is_labelled, np.random.default_rng(random_state))
     by_model = [
         clone(estimator).fit(bags[training], is_labelled[training]).decision_function(bags)
-        for training in track(needed_masks(folds), "Fitting folds")
+        for training in track(folds.training_masks(), "Fitting folds")
     ]
-    scores = own_fold_scores(np.column_stack(by_model), is_labelled, folds)
-    return assess(scores, bags, is_labelled, folds, prior)
-
-
-def needed_masks(folds: Codes) -> list[Mask]:
-    """Return `training_masks`, with the full model only if some bag is never held out."""
-    masks = training_masks(folds)
-    return masks if (folds == NEVER_HELD_OUT).any() else masks[:-1]
+    return assess(own_fold_scores(np.column_stack(by_model), folds), folds, prior)
 
 
 class HeldOutPUEstimator(PUEstimator):
@@ -139,8 +128,8 @@ class HeldOutPUEstimator(PUEstimator):
 
     prior: float | None
 
-    def _assess(self, scores: Floats, bags: Bags, is_labelled: Mask, folds: Codes) -> Assessment:
-        found = assess(scores, bags, is_labelled, folds, self.prior)
+    def _assess(self, scores: Floats, folds: Folds) -> Assessment:
+        found = assess(scores, folds, self.prior)
         self.prior_, self.prior_interval_ = found.prior, found.prior_interval
         self.held_out_scores_, self.separable_ = found.scores, found.separable
         return found

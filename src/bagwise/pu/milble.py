@@ -16,15 +16,8 @@ from bagwise.limits import check_memory
 from bagwise.messages import track
 from bagwise.pairwise import instance_kernel, pooled_instance_kernel
 from bagwise.parameters import COUNT, NON_NEGATIVE, NONE, POSITIVE, SHARE, one_of
-from bagwise.pu.folds import Mask, assign_folds
-from bagwise.pu.held_out import (
-    N_FOLDS,
-    HeldOutPUEstimator,
-    needed_masks,
-    own_fold_scores,
-    prior_threshold,
-    spread,
-)
+from bagwise.pu.folds import Folds, Mask
+from bagwise.pu.held_out import HeldOutPUEstimator, own_fold_scores, prior_threshold, spread
 from bagwise.solvers.bilevel_descent import BilevelProblem, BilevelSolution, bilevel_descent
 
 _CHUNK_ROWS = 8192
@@ -148,11 +141,11 @@ class MILBLE(HeldOutPUEstimator):
             coef = found.coef / scale
             return replace(found, coef=coef, intercept=float(found.intercept - centre @ coef))
 
-        # The target barely affects the ranking, so the folds need no prior.
-        folds = assign_folds(bags, is_labelled, N_FOLDS, rng)
-        coefs = [solve(mask, 0.0).coef for mask in track(needed_masks(folds), "Fitting folds")]
+        # The folds come before the prior is known. They take it as 0, which ranks as well as any.
+        folds = Folds.deal(bags, is_labelled, rng)
+        coefs = [solve(mask, -1.0).coef for mask in track(folds.training_masks(), "Fitting folds")]
         by_model = self._best_scores(bags, np.column_stack(coefs))
-        self._assess(own_fold_scores(by_model, is_labelled, folds), bags, is_labelled, folds)
+        self._assess(own_fold_scores(by_model, folds), folds)
 
         final = solve(np.ones(len(bags), bool), 2 * self.prior_ - 1)
         self.coef_, self.intercept_ = final.coef, final.intercept

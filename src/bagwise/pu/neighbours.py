@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bagwise.base import Floats
+from bagwise.base import Codes, Floats
 from bagwise.pairwise import nearest_neighbors
 from bagwise.registry import storable
 
@@ -43,3 +43,10 @@ class ProfileIndex:
     def nearest(self, profiles: Floats, n: int) -> NDArray[Any]:
         """Return the ids of the `n` nearest training bags to each profile, nearest first."""
         return self.ids[nearest_neighbors(profiles @ self.axes, self.coordinates, n)[1]]
+
+    def nearest_others(self, positions: Codes, n: int) -> NDArray[Any]:
+        """Return the same for the training bags at `positions`, leaving each one itself out."""
+        owners = (positions, np.arange(len(self.ids)))
+        n = min(n, len(self.ids) - 1)
+        found = nearest_neighbors(self.coordinates[positions], self.coordinates, n, owners)[1]
+        return self.ids[found]

@@ -3,12 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv
+from scipy.stats import hypergeom
 
 from bagwise.base import Floats
 
 _SLACK = 1.01 * np.sqrt(np.log(40) / 2)  # Garg et al.'s constants, for 90% confidence
-_ROUNDS = 6
-_TAIL = 0.05  # for each of the two shares; they seldom err together, so the ratio's is about 2.5%
+_PURITY_LEVEL = 0.01
+_MOST_CUTS = 32
+_TAIL = 0.025
 
 
 def best_bin_prior(labelled: Floats, unlabelled: Floats) -> float:
@@ -17,18 +19,26 @@ def best_bin_prior(labelled: Floats, unlabelled: Floats) -> float:
     With q_P(t) and q_U(t) the shares of the labelled and the unlabelled scores that reach t, the
     estimate is q_U / q_P at the t that minimises ``(q_U + slack) / q_P``.
 
-    Their slack allows for the sampling error of a share of one half. With rare positives it
-    outweighs q_U, so the bin grows until it holds every labelled bag, and many negatives too.
-    Here the slack shrinks with the estimate once that is below one half.
+    With few labelled bags the slack outweighs a small q_U, so the bin grows until it holds every
+    labelled bag, and many negatives too: rare positives would be counted several times over. So
+    the bin is then tested. If it holds only positives, the labelled and unlabelled bags in it are
+    in random order. While the labelled ones crowd its top more than that allows, it is cut there.
     """
-    labelled_share, unlabelled_share = _shares_above(labelled, unlabelled)
+    labelled_above, unlabelled_above = _counts_above(labelled, unlabelled)
+    labelled_share = labelled_above / len(labelled)
+    unlabelled_share = unlabelled_above / len(unlabelled)
     slack = _SLACK * (len(labelled) ** -0.5 + len(unlabelled) ** -0.5)
-    estimate = 1.0
-    for _ in range(_ROUNDS):
-        shrunk = slack * min(1.0, 2 * estimate + 1 / len(unlabelled))
-        best = np.argmin((unlabelled_share + shrunk) / labelled_share)
-        estimate = min(1.0, float(unlabelled_share[best] / labelled_share[best]))
-    return estimate
+    best = int(np.argmin((unlabelled_share + slack) / labelled_share))
+    all_above = labelled_above + unlabelled_above
+    while best > 0:
+        cuts = np.unique(np.linspace(0, best - 1, _MOST_CUTS).astype(int))
+        # The labelled bag that closes the bin is last by construction, so it is left out.
+        in_bin = (all_above[best] - 1, labelled_above[best] - 1)
+        pvalues = hypergeom.sf(labelled_above[cuts] - 1, *in_bin, all_above[cuts])
+        if pvalues.min() > _PURITY_LEVEL:
+            break
+        best = int(cuts[pvalues.argmin()])
+    return min(1.0, float(unlabelled_share[best] / labelled_share[best]))
 
 
 def prior_interval(
@@ -40,7 +50,9 @@ def prior_interval(
     bounds the prior from above. A bin bounds it from below only if it holds no negatives, so the
     lower bound is the most cautious among the bins with at least a quarter of the labelled bags.
     """
-    labelled_share, unlabelled_share = _shares_above(labelled, unlabelled)
+    labelled_above, unlabelled_above = _counts_above(labelled, unlabelled)
+    labelled_share = labelled_above / len(labelled)
+    unlabelled_share = unlabelled_above / len(unlabelled)
     labelled_low, labelled_high = _share_bounds(labelled_share, n_labelled_groups)
     unlabelled_low, unlabelled_high = _share_bounds(unlabelled_share, n_unlabelled_groups)
     low = np.min((unlabelled_low / labelled_high)[labelled_share >= 0.25])
@@ -49,13 +61,10 @@ def prior_interval(
     return min(float(low), estimate), min(1.0, max(float(high), estimate))
 
 
-def _shares_above(labelled: Floats, unlabelled: Floats) -> tuple[Floats, Floats]:
-    """Return q_P and q_U at each labelled score."""
-
-    def share(scores: Floats) -> Floats:
-        return 1 - np.searchsorted(np.sort(scores), labelled) / len(scores)
-
-    return share(labelled), share(unlabelled)
+def _counts_above(labelled: Floats, unlabelled: Floats) -> list[NDArray[np.int64]]:
+    """Count the scores of each side that reach each distinct labelled score, highest first."""
+    cuts = np.unique(labelled)[::-1]
+    return [len(side) - np.searchsorted(np.sort(side), cuts) for side in (labelled, unlabelled)]
 
 
 def _share_bounds(share: Floats, n: int) -> NDArray[np.float64]:

@@ -12,19 +12,20 @@ from bagwise.bags import Bags
 from bagwise.base import Floats
 from bagwise.blockwise import map_blocks
 from bagwise.embedding.scaling import Scaler
-from bagwise.parameters import COUNT, NONE, POSITIVE, SHARE, Rule, whole_number
-from bagwise.pu.folds import Mask, assign_folds
+from bagwise.parameters import COUNT, NONE, POSITIVE, SHARE, whole_number
+from bagwise.pu.folds import Folds, Mask
 from bagwise.pu.held_out import HeldOutPUEstimator, spread
 from bagwise.pu.neighbours import ProfileIndex
-from bagwise.pu.rankers import RANKERS, ChamferRanker, Training
+from bagwise.pu.rankers import ChamferRanker, InstanceRanker, LandmarkRanker, Training
 from bagwise.pu.references import References
 
 _FOLDS_PER_SIDE = 10
 _SLOPE_RANGE = (0.1, 30.0)
-_RANKER_NAMES = Rule(
-    f"a tuple with one or more of {', '.join(map(repr, RANKERS))}",
-    lambda value: isinstance(value, tuple | list) and set() < set(map(str, value)) <= set(RANKERS),
-)
+_RANKERS: dict[str, Any] = {
+    "chamfer": ChamferRanker,
+    "landmark": LandmarkRanker,
+    "instance": InstanceRanker,
+}
 
 
 class PUClassifier(HeldOutPUEstimator):
@@ -39,12 +40,11 @@ class PUClassifier(HeldOutPUEstimator):
     ----------
     prior : float, optional
         The share of positives among the unlabelled bags. Estimated when omitted. It moves the
-        threshold and the probabilities, never the ranking.
+        threshold and the probabilities, never the ranking of bags.
     penalty : float
         The ridge penalty, as a share of the total variance of a ranker's features.
     n_landmarks : int
         The most training instances that the model keeps, as reference bags.
-    rankers : tuple of {"chamfer", "landmark", "instance"}
     random_state : int
 
     Attributes
@@ -61,7 +61,6 @@ class PUClassifier(HeldOutPUEstimator):
         "prior": SHARE | NONE,
         "penalty": POSITIVE,
         "n_landmarks": whole_number(2),
-        "rankers": _RANKER_NAMES,
     }
     tuning_grid = {"penalty": [0.05, 0.2, 1.0]}
 
@@ -71,13 +70,11 @@ class PUClassifier(HeldOutPUEstimator):
         prior: float | None = None,
         penalty: float = 0.2,
         n_landmarks: int = 2048,
-        rankers: tuple[str, ...] = ("chamfer", "landmark", "instance"),
         random_state: int | None = 0,
     ) -> None:
         self.prior = prior
         self.penalty = penalty
         self.n_landmarks = n_landmarks
-        self.rankers = rankers
         self.random_state = random_state
 
     def predict_proba(self, bags: Any) -> Floats:
@@ -100,42 +97,48 @@ class PUClassifier(HeldOutPUEstimator):
 
     def _fit(self, bags: Bags, is_labelled: Mask) -> None:
         rng = np.random.default_rng(self.random_state)
-        folds = assign_folds(bags, is_labelled, _FOLDS_PER_SIDE, rng, sides_apart=True)
+        folds = Folds.deal(bags, is_labelled, rng, _FOLDS_PER_SIDE, sides_apart=True)
         self.scaler_ = Scaler.fit(bags)
         self.references_ = References.draw(bags, is_labelled, self.scaler_, self.n_landmarks, rng)
-        training = Training(bags, is_labelled, folds, self.scaler_, self.references_, self.penalty)
+        training = Training(bags, folds, self.scaler_, self.references_, self.penalty)
 
         blocks = list(map_blocks(self._compare, bags, description="Comparing bags"))
-        tables = {name: np.concatenate([b.pop(name) for b in blocks]) for name in list(blocks[0])}
+        tables = {name: np.concatenate([b.pop(name) for b in blocks]) for name in _RANKERS}
         self.index_ = ProfileIndex.fit(tables["chamfer"], bags.ids)
-        fitted = {name: RANKERS[name].fit(tables[name], training) for name in self.rankers}
+        fitted = {name: kind.fit(tables[name], training) for name, kind in _RANKERS.items()}
         self.rankers_ = {name: ranker for name, (ranker, _) in fitted.items()}
 
         by_ranker = np.array([scores for _, scores in fitted.values()])
         weights = np.array([_reliability(scores, is_labelled) for scores in by_ranker])
         weights /= spread(weights @ by_ranker[:, ~is_labelled])
         self.ranker_weights_ = dict(zip(fitted, weights.tolist(), strict=True))
-        self.threshold_ = self._assess(weights @ by_ranker, bags, is_labelled, folds).threshold
+        self.threshold_ = self._assess(weights @ by_ranker, folds).threshold
         self.slope_ = _likeliest_slope(self.held_out_scores_, is_labelled, self.prior_)
+        self.contrast_ = _contrast(self.references_, self.held_out_scores_)
 
     def _compare(self, block: Bags) -> dict[str, Floats]:
         scaled = self.scaler_.transform(block)
-        names = {"chamfer", *self.rankers}  # the index of similar bags needs chamfer distances
-        return {name: RANKERS[name].compare(scaled, self.references_) for name in names}
+        return {name: kind.compare(scaled, self.references_) for name, kind in _RANKERS.items()}
 
     def _decision(self, bags: Bags) -> Floats:
         scaled = self.scaler_.transform(bags)
-        by_ranker = [ranker.scores(scaled, self.references_) for ranker in self.rankers_.values()]
-        return self._weighted(by_ranker) - self.threshold_
+        weighted = (
+            self.ranker_weights_[name] * ranker.scores(scaled, self.references_)
+            for name, ranker in self.rankers_.items()
+        )
+        return np.asarray(sum(weighted) - self.threshold_)
+
+    def _details(self, bags: Bags) -> dict[str, NDArray[Any]]:
+        decision = self._decision(bags)
+        return {
+            "decision": decision,
+            "probabilities": self.probabilities(decision),
+            "similar": self._similar_bags(bags, 3),
+        }
 
     def _instance_scores(self, bags: Bags) -> Floats:
         scaled = self.scaler_.transform(bags)
-        return self._weighted(
-            [r.evidence(scaled, self.references_) for r in self.rankers_.values()]
-        )
-
-    def _weighted(self, by_ranker: list[Floats]) -> Floats:
-        return np.array(list(self.ranker_weights_.values())) @ np.array(by_ranker)
+        return self.rankers_["chamfer"].evidence(scaled, self.references_, self.contrast_)
 
     def _similar_bags(self, bags: Bags, n: int) -> NDArray[np.str_]:
         profiles = ChamferRanker.compare(self.scaler_.transform(bags), self.references_)
@@ -151,6 +154,18 @@ def _reliability(scores: Floats, is_labelled: Mask) -> float:
     scale = spread(unlabelled)
     error = np.sqrt(labelled.var() / len(labelled) + scale**2 / len(unlabelled))
     return float(1 + (max(labelled.mean() - unlabelled.mean(), 0) / error) ** 2) / scale
+
+
+def _contrast(references: References, held_out_scores: Floats) -> Floats:
+    """Weigh the references so that a sum gives the positive ones' mean less the negative ones'.
+
+    The sides are as the model calls them, not as marked: at a high prior the keys are as near to
+    the unlabelled bags as to the labelled ones.
+    """
+    scores = held_out_scores[references.positions]
+    scores[: references.n_labelled] = np.inf
+    negative = scores <= max(0.0, scores.min())
+    return np.where(negative, -1 / negative.sum(), 1 / np.sum(~negative))
 
 
 def _likeliest_slope(scores: Floats, is_labelled: Mask, prior: float) -> float:

@@ -6,22 +6,15 @@ from itertools import product
 import numpy as np
 
 from bagwise.bags import Bags
-from bagwise.base import Codes, Floats
+from bagwise.base import Floats
 from bagwise.embedding.pooling import pool_bags
 from bagwise.embedding.scaling import Scaler
 from bagwise.limits import check_memory
 from bagwise.messages import track, warn
 from bagwise.pairwise import instance_kernel
 from bagwise.parameters import COUNT, NONE, POSITIVE, SHARE, one_of
-from bagwise.pu.folds import Mask, assign_folds
-from bagwise.pu.held_out import (
-    N_FOLDS,
-    HeldOutPUEstimator,
-    needed_masks,
-    own_fold_scores,
-    prior_threshold,
-    spread,
-)
+from bagwise.pu.folds import Folds, Mask
+from bagwise.pu.held_out import HeldOutPUEstimator, own_fold_scores, prior_threshold, spread
 from bagwise.solvers.double_hinge import DoubleHingeSolution, solve_double_hinge
 
 _DEFAULT_PENALTY = 0.01
@@ -104,12 +97,12 @@ class PUSKC(HeldOutPUEstimator):
             self.scaler_ = Scaler.fit(Bags.from_matrix(statistics, np.arange(len(bags) + 1)))
         self.statistics_ = self._scaled(statistics)
 
-        folds = assign_folds(bags, is_labelled, N_FOLDS, np.random.default_rng(self.random_state))
+        folds = Folds.deal(bags, is_labelled, np.random.default_rng(self.random_state))
         # The prior barely affects the ranking, so one half serves until it has been estimated.
-        cross_validate = partial(self._cross_validate, is_labelled, folds, self.prior or 0.5)
+        cross_validate = partial(self._cross_validate, folds, self.prior or 0.5)
         trials = [(*cross_validate(*setting), setting) for setting in self._settings()]
         _, by_model, (self.degree_, self.penalty_) = min(trials, key=lambda trial: trial[0])
-        self._assess(own_fold_scores(by_model, is_labelled, folds), bags, is_labelled, folds)
+        self._assess(own_fold_scores(by_model, folds), folds)
 
         kernel = self._kernel(self.statistics_, self.degree_)
         final = self._solve(kernel, is_labelled, self.prior_, self.penalty_)
@@ -142,17 +135,17 @@ class PUSKC(HeldOutPUEstimator):
         return (statistics @ self.statistics_.T + 1) ** degree
 
     def _cross_validate(
-        self, is_labelled: Mask, folds: Codes, prior: float, degree: int | None, penalty: float
+        self, folds: Folds, prior: float, degree: int | None, penalty: float
     ) -> tuple[float, Floats]:
         """Return the authors' estimate of the error rate, and every fold's scores of all bags."""
-        kernel = self._kernel(self.statistics_, degree)
+        kernel, is_labelled = self._kernel(self.statistics_, degree), folds.is_labelled
         columns = []
-        for training in track(needed_masks(folds), "Fitting folds"):
+        for training in track(folds.training_masks(), "Fitting folds"):
             features = kernel[:, training]
             found = self._solve(features[training], is_labelled[training], prior, penalty)
             columns.append(features @ found.coef + found.intercept)
         by_model = np.column_stack(columns)
-        called = by_model[np.arange(len(folds)), folds] > 0
+        called = by_model[np.arange(len(kernel)), folds.of_bag] > 0
         risk = 2 * prior * (1 - called[is_labelled].mean()) + called[~is_labelled].mean() - prior
         return float(risk), by_model
 

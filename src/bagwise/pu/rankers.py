@@ -2,7 +2,7 @@
 
 They have the same methods. ``compare`` gives the table that ``fit`` learns from, with a row per
 bag. ``fit`` returns the ranker and the training bags' out-of-fold scores. ``scores`` gives a score
-per bag, and ``evidence`` a signed one per instance, in the same units. Bags arrive scaled.
+per bag. Bags arrive scaled.
 """
 
 from collections.abc import Callable
@@ -20,12 +20,11 @@ from bagwise.embedding.scaling import Scaler
 from bagwise.pairwise import (
     bag_distances,
     bag_kernel,
-    nearest_positions,
     nearest_squared_distances,
     pooled_instance_kernel,
 )
 from bagwise.pu.fold_ridge import FoldRidge
-from bagwise.pu.folds import Mask
+from bagwise.pu.folds import Folds
 from bagwise.pu.references import References
 from bagwise.registry import storable
 
@@ -37,8 +36,7 @@ class Training:
     """What every ranker learns from. `bags` are not yet scaled, and may be lazy."""
 
     bags: Bags
-    is_labelled: Mask
-    folds: Codes
+    folds: Folds
     scaler: Scaler
     references: References
     penalty: float
@@ -46,9 +44,7 @@ class Training:
     def ridge(self, features: Floats, owners: Codes, metric: Floats | None = None) -> FoldRidge:
         """Fit every fold. `owners` gives the reference bag of each column."""
         positions = self.references.positions[owners]
-        return FoldRidge.fit(
-            features, self.is_labelled, self.folds, positions, self.penalty, metric
-        )
+        return FoldRidge.fit(features, self.folds, positions, self.penalty, metric)
 
 
 @storable
@@ -74,7 +70,7 @@ class ChamferRanker:
         features = _similarity(table, typical)
         ridge = training.ridge(features, np.arange(len(among)), _positive_definite(among, 0.02))
         ranker = cls(ridge.coefs[-1], float(ridge.intercepts[-1]), typical)
-        return ranker, ridge.held_out_scores(features, training.folds)
+        return ranker, ridge.held_out_scores(features, training.folds.of_bag)
 
     def similarities(self, bags: Bags, references: References) -> Floats:
         return _similarity(self.compare(bags, references), self.typical)
@@ -82,15 +78,19 @@ class ChamferRanker:
     def scores(self, bags: Bags, references: References) -> Floats:
         return self.similarities(bags, references) @ self.coef + self.intercept
 
-    def evidence(self, bags: Bags, references: References) -> Floats:
-        """Credit an instance, to first order, for being nearer to each reference than is typical."""
-        slopes = self.similarities(bags, references) * self.coef / _width(self.typical)
-        slopes /= bags.sizes[:, None]
+    def evidence(self, bags: Bags, references: References, contrast: Floats) -> Floats:
+        """Return how much nearer each instance is to positive references than to negative ones.
 
-        def closeness(instances: Floats) -> Floats:
+        Nearness is to a reference's nearest instance. References count by `contrast`, plus the
+        slope of this ranker's score in its distance to them.
+        """
+        slopes = self.similarities(bags, references) * self.coef
+        slopes /= np.maximum(np.abs(slopes).sum(axis=1, keepdims=True), 1e-300)
+
+        def nearness(instances: Floats) -> Floats:
             return self.typical - np.sqrt(nearest_squared_distances(references.bags, instances)).T
 
-        return _row_products(closeness, bags, slopes)
+        return _row_products(nearness, bags, contrast + slopes)
 
 
 @storable
@@ -104,7 +104,6 @@ class LandmarkRanker:
 
     coef: Floats
     intercept: float
-    typical: Floats
     reach: Floats
 
     @staticmethod
@@ -114,18 +113,11 @@ class LandmarkRanker:
     @classmethod
     def fit(cls, table: Floats, training: Training) -> tuple[Self, Floats]:
         ridge = training.ridge(table, training.references.labelled.bag_index)
-        typical, reach = table.mean(axis=0, dtype=np.float64), table.max(axis=0)
-        ranker = cls(ridge.coefs[-1], float(ridge.intercepts[-1]), typical, reach)
-        return ranker, ridge.held_out_scores(table, training.folds)
+        ranker = cls(ridge.coefs[-1], float(ridge.intercepts[-1]), table.max(axis=0))
+        return ranker, ridge.held_out_scores(table, training.folds.of_bag)
 
     def scores(self, bags: Bags, references: References) -> Floats:
         return np.minimum(self.compare(bags, references), self.reach) @ self.coef + self.intercept
-
-    def evidence(self, bags: Bags, references: References) -> Floats:
-        """Credit each landmark's term of the score to the instance that is nearest to it."""
-        terms = (np.minimum(self.compare(bags, references), self.reach) - self.typical) * self.coef
-        nearest = nearest_positions(bags, references.labelled.instances) + bags.offsets[:-1, None]
-        return np.bincount(nearest.ravel(), terms.ravel(), bags.n_instances)
 
 
 @storable
@@ -133,8 +125,8 @@ class LandmarkRanker:
 class InstanceRanker:
     """How positive is the bag's best instance?
 
-    Ridge on the mean Gaussian kernel is the mean of a function of the instances. It is learned as
-    that mean, which needs no guess at the keys, and applied as a maximum, which does not dilute them.
+    Ridge on the mean Gaussian kernel is the mean of a function of the instances. Learning it as
+    that mean needs no guess at the keys; applying it as a maximum does not dilute them.
     """
 
     coef: Floats
@@ -149,24 +141,14 @@ class InstanceRanker:
         references = training.references
         among = _positive_definite(cls.compare(references.bags, references), 1e-4)
         ridge = training.ridge(table, np.arange(len(among)), among)
-        score = partial(_best_instances, training.scaler, references, ridge)
-        blocks = map_blocks(score, training.bags, training.folds, description="Scoring bags")
+        score = partial(_held_out_best_instance, training.scaler, references, ridge)
+        folds = training.folds.of_bag
+        blocks = map_blocks(score, training.bags, folds, description="Scoring bags")
         return cls(ridge.coefs[-1], float(ridge.intercepts[-1])), np.concatenate(list(blocks))
 
     def scores(self, bags: Bags, references: References) -> Floats:
-        return np.maximum.reduceat(self.evidence(bags, references), bags.offsets[:-1])
-
-    def evidence(self, bags: Bags, references: References) -> Floats:
         coefs = np.broadcast_to(self.coef, (len(bags), len(self.coef)))
-        return _row_products(partial(_instance_kernels, references), bags, coefs) + self.intercept
-
-
-Ranker = ChamferRanker | LandmarkRanker | InstanceRanker
-RANKERS: dict[str, type[Ranker]] = {
-    "chamfer": ChamferRanker,
-    "landmark": LandmarkRanker,
-    "instance": InstanceRanker,
-}
+        return _best_instance(bags, references, coefs) + self.intercept
 
 
 def _width(typical: Floats) -> float:
@@ -183,10 +165,6 @@ def _positive_definite(kernel: Floats, floor: float) -> Floats:
     return vectors * np.maximum(np.abs(values), floor * kernel.diagonal().mean()) @ vectors.T
 
 
-def _instance_kernels(references: References, instances: Floats) -> Floats:
-    return pooled_instance_kernel(references.bags, instances, [1.0])[0, 0].T
-
-
 def _row_products(features: Callable[[Floats], Floats], bags: Bags, coefs: Floats) -> Floats:
     """Return the product of each instance's `features` with its own bag's row of `coefs`."""
     instances, owners = bags.instances, bags.bag_index
@@ -198,9 +176,15 @@ def _row_products(features: Callable[[Floats], Floats], bags: Bags, coefs: Float
     )
 
 
-def _best_instances(
+def _best_instance(bags: Bags, references: References, coefs: Floats) -> Floats:
+    def kernels(instances: Floats) -> Floats:
+        return pooled_instance_kernel(references.bags, instances, [1.0])[0, 0].T
+
+    return np.maximum.reduceat(_row_products(kernels, bags, coefs), bags.offsets[:-1])
+
+
+def _held_out_best_instance(
     scaler: Scaler, references: References, ridge: FoldRidge, block: Bags, folds: Codes
 ) -> Floats:
-    features = partial(_instance_kernels, references)
-    scores = _row_products(features, scaler.transform(block), ridge.coefs[folds])
-    return np.maximum.reduceat(scores, block.offsets[:-1]) + ridge.intercepts[folds]
+    best = _best_instance(scaler.transform(block), references, ridge.coefs[folds])
+    return best + ridge.intercepts[folds]

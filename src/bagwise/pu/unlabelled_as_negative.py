@@ -54,7 +54,10 @@ class UnlabelledAsNegative(PUEstimator):
         return find_class("BagClassifier")() if self.classifier is None else self.classifier
 
     def _fit(self, bags: Bags, is_labelled: Mask) -> None:
-        self.classifier_ = clone(self._unfitted()).fit(bags, is_labelled)
+        classifier = clone(self._unfitted())
+        if "positive_label" in classifier.get_params():  # here we know which side holds the keys
+            classifier.set_params(positive_label=True)
+        self.classifier_ = classifier.fit(bags, is_labelled)
         self.prior_ = 0.0
 
     def _decision(self, bags: Bags) -> Floats:

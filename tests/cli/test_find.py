@@ -1,0 +1,75 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+
+from bagwise import Bags, write_bags
+
+
+def write(path, shift):
+    """Of 60 bags, every third has a key; ten of those are labelled. Each id tells the truth."""
+    instances = np.random.default_rng(0).normal(size=(60, 4, 5))
+    instances[::3, 2, 0] += shift
+    ids = [f"{'plain' if i % 3 else 'keyed'}-{i}" for i in range(60)]
+    write_bags(Bags(instances, ids=ids), ["" if i % 6 else "rare" for i in range(60)], path)
+    return path
+
+
+@pytest.fixture
+def data(tmp_path):
+    return write(tmp_path / "bags.csv", shift=9)
+
+
+def rows(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+@pytest.mark.parametrize("method", ["auto", "milble", "pu-skc", "pooling"])
+def test_ranks_the_hidden_positives_first(run, data, method):
+    result = run("find", data, "--positive", "rare", "--method", method)
+    table = rows(result.out)
+    assert result.out.startswith("bag,prediction,score")
+    assert len(table) == 50
+    scores = [float(row["score"]) for row in table]
+    assert scores == sorted(scores, reverse=True)
+    assert sum(row["bag"].startswith("keyed") for row in table[:10]) >= 9
+    assert "of the 50 unlabelled bags are positive" in result.err
+
+
+def test_writes_instances_and_a_report_that_agree_with_the_table(run, data, tmp_path):
+    out, instances, page = (tmp_path / name for name in ("out.csv", "instances.csv", "page.html"))
+    files = ["-o", out, "--instances", instances, "--report", page]
+    assert not run("find", data, "--positive", "rare", "--prior", 0.2, *files).code
+    table = rows(out.read_text())
+    assert [row["prediction"] for row in table] == ["rare"] * 10 + ["not rare"] * 40
+    assert all(row["bag"] != row["similar_1"] for row in table)
+    assert table[0]["similar_1"].startswith("keyed")
+    called = [row for row in rows(instances.read_text()) if row["prediction"] == "rare"]
+    assert {row["bag"] for row in called} == {row["bag"] for row in table[:10]}
+    strongest = sorted(called, key=lambda row: float(row["score"]))[-10:]
+    assert {row["instance"] for row in strongest} == {"2"}
+    assert table[0]["bag"] in page.read_text()
+
+
+def test_calls_nothing_when_the_positives_do_not_stand_out(run, tmp_path):
+    result = run("find", write(tmp_path / "noise.csv", shift=0), "--positive", "rare")
+    assert not result.code
+    assert "cannot be told from the rest" in result.err
+    assert {row["prediction"] for row in rows(result.out)} == {"undecided"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--positive", "absent"], "No bag is labelled 'absent'"),
+        (["--positive", "rare", "--prior", "20"], "prior must be"),
+        (["--positive", "rare", "--method", "mien"], "choose from"),
+        (["--positive", "rare", "--method", "pu-skc", "--instances", "i.csv"], "only whole bags"),
+    ],
+)
+def test_mistakes_get_one_message(run, data, options, message):
+    result = run("find", data, *options)
+    assert result.code
+    assert message in result.err
+    assert not result.out
