@@ -44,7 +44,7 @@ def build_encoder(
 
     `fitted` is the encoder of a model, which the options may not contradict.
     """
-    options = {
+    options: dict[str, Any] = {
         "revision": revision,
         "patches": patches,
         "whole_picture": whole_picture or None,

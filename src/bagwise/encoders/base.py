@@ -79,7 +79,7 @@ class Encoder(TransformerMixin, BaseEstimator):
         fitted.n_features_out_ = features.shape[1]
         for stale in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, stale)
-        vars(self).update({name: v for name, v in vars(fitted).items() if name.endswith("_")})
+        self.__dict__.update({name: v for name, v in vars(fitted).items() if name.endswith("_")})
         bags = self._as_bags(features, offsets, extracts, list(inputs))
         if self.learns:
             bags.encoder._inputs = dict(zip(bag_keys(bags), inputs.values(), strict=True))
@@ -259,7 +259,7 @@ def encoder_from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Encoder:
         encoder = cls(**{name: state[name] for name in cls().get_params()})
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"The file's encoder is damaged or unknown ({error}).") from error
-    vars(encoder).update({name: value for name, value in state.items() if name.endswith("_")})
+    encoder.__dict__.update({name: value for name, value in state.items() if name.endswith("_")})
     return encoder
 
 

@@ -24,7 +24,7 @@ def list_files(source: Path) -> dict[str, Path]:
         raise ValueError(f"There is no file or folder {source}.")
     if not source.is_dir():
         return {source.name: source}
-    files = {}
+    files: dict[str, Path] = {}
     for folder, subfolders, names in os.walk(source, onerror=_refuse, followlinks=True):
         here = Path(folder)
         subfolders[:] = [n for n in subfolders if not (_is_stray(n) or _leads_back(here / n))]

@@ -66,7 +66,7 @@ def read_raw_data(
     """
     source = Path(path)
     if not isinstance(encoder, Encoder):
-        encoder = choose_encoder(source, encoder and os.fspath(encoder))
+        encoder = choose_encoder(source, None if encoder is None else os.fspath(encoder))
     own = copy.copy(encoder)
     is_fitted = hasattr(own, "n_features_out_")
     # How the training files were saved says nothing about these.
