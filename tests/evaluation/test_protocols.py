@@ -36,6 +36,12 @@ def test_cross_validation_tests_each_bag_once_a_repeat():
     assert all(np.sum(split.test < 30) == 3 for split in splits)
 
 
+@pytest.mark.parametrize(("sizes", "groups"), [([4, 3], None), ([12, 12], np.arange(24) % 4)])
+def test_small_data_gets_as_many_folds_as_it_can_fill(sizes, groups):
+    with pytest.warns(UserWarning, match="4 folds, not 10"):
+        assert len(CrossValidation().splits(dataset(sizes, groups=groups))) == 4
+
+
 @pytest.mark.parametrize(
     ("sizes", "prior", "labelled", "unlabelled", "test"),
     [
@@ -93,8 +99,8 @@ def test_no_group_is_on_both_sides_of_any_split(protocol, mixed):
     [
         (NovelClassProtocol(), [9, 9], {}, "at least 3 classes"),
         (NovelClassProtocol(), [9, 9, 1], {}, "class 2 has one bag"),
-        (CrossValidation(), [4, 4], {}, "10 folds need"),
-        (CrossValidation(), [12, 12], {"groups": np.arange(24) // 6}, "there are 4"),
+        (CrossValidation(), [1, 1], {}, "no class has two bags"),
+        (CrossValidation(), [12, 12], {"groups": np.zeros(24)}, "all are in one group"),
         (PUProtocol(), [30, 4], {}, "4 positive and 30 negative bags are too few"),
         (PUProtocol(), [30, 30, 30], {}, "--positive"),
         (PUProtocol(), [30, 30], {"positive": "x"}, "no bag has the positive label 'x'"),

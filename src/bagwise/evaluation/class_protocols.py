@@ -13,6 +13,7 @@ from bagwise.evaluation.dataset import Dataset
 from bagwise.evaluation.protocol import Fold, Outcome, Protocol, Split, count_pairs
 from bagwise.evaluation.splits import Groups, Positions, novel_class_split, stratified_folds
 from bagwise.labels import NOVEL, decode_predictions
+from bagwise.messages import warn
 from bagwise.registry import Job
 
 
@@ -127,6 +128,8 @@ class CrossValidation(Protocol):
         if self.folds < 2:
             raise ValueError(f"folds must be at least 2; got {self.folds}.")
         folds = stratified_folds(dataset.labels, dataset.bags.groups, self.folds, seed)
+        if len(folds) < self.folds and seed == self.random_state:
+            warn(f"{dataset.name} has bags and groups for {len(folds)} folds, not {self.folds}.")
         for number, (train, test) in enumerate(folds, start=1):
             yield Split(train, test, seed, str(number))
 

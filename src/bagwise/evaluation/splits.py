@@ -17,13 +17,15 @@ N_TEST_PER_SIDE = 100
 def stratified_folds(
     labels: np.ndarray, groups: Groups, n_folds: int, seed: int
 ) -> list[tuple[Positions, Positions]]:
-    """Return the (train, test) positions of shuffled folds that keep the class shares."""
-    if groups is not None and (n_groups := len(np.unique(groups))) < n_folds:
-        raise ValueError(f"{n_folds} folds need at least {n_folds} groups; there are {n_groups}.")
-    if (largest := np.unique(labels, return_counts=True)[1].max()) < n_folds:
-        raise ValueError(
-            f"{n_folds} folds need a class of at least {n_folds} bags; the largest has {largest}."
-        )
+    """Return the (train, test) positions of shuffled folds that keep the class shares.
+
+    There are fewer than `n_folds` if there are fewer groups, or no class has that many bags.
+    """
+    largest_class = np.unique(labels, return_counts=True)[1].max()
+    n_folds = min(n_folds, largest_class, n_folds if groups is None else len(np.unique(groups)))
+    if n_folds < 2:
+        reason = "no class has two bags" if largest_class < 2 else "all are in one group"
+        raise ValueError(f"the bags cannot be split, because {reason}.")
     splitter = StratifiedKFold if groups is None else StratifiedGroupKFold
     with warnings.catch_warnings():
         # A small class is simply absent from some test folds, which every measure allows for.
