@@ -30,6 +30,7 @@ Positions = NDArray[np.int64]
 SMALLEST_GROUP = 5
 _N_TYPICAL = 5
 _N_NEIGHBOURS = 10
+_LEAST_COMPANY = 0.3  # the share of a novel bag's neighbours that must be novel too
 _MOST_CLUSTERED = 1000  # further bags join the group of their nearest clustered bag
 _KEY_BAGS, _KEYS_PER_BAG, _OTHER_LANDMARKS = 128, 2, 256
 _N_COMPONENTS = 32
@@ -83,7 +84,7 @@ def discover_classes(
     """Group the bags that `model` calls novel into candidate classes, choosing their number.
 
     There is no group unless `assess_novelty` finds more novel bags than chance explains. A novel
-    bag whose neighbours are mostly of known classes is taken for a false alarm and joins none.
+    bag whose neighbours are nearly all known is taken for a false alarm and joins none.
 
     Parameters
     ----------
@@ -170,13 +171,13 @@ def _most_novel_instances(model: OpenSetEstimator, bags: Bags) -> list[Positions
 
 
 def _in_novel_company(vectors: Floats, is_novel: NDArray[np.bool_], owners: Positions) -> Positions:
-    """Return the novel bags of whose nearest neighbours at least half are novel too."""
+    """Return the novel bags that have several novel ones among their nearest neighbours."""
     novel = np.flatnonzero(is_novel)
     n_neighbours = min(_N_NEIGHBOURS, len(novel) - 1)
     distances, near = nearest_neighbors(
         vectors[novel], vectors, n_neighbours, (owners[novel], owners)
     )
-    return novel[np.mean(is_novel[near] & np.isfinite(distances), axis=1) >= 0.5]
+    return novel[np.mean(is_novel[near] & np.isfinite(distances), axis=1) >= _LEAST_COMPANY]
 
 
 def _cluster(
