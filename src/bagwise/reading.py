@@ -98,26 +98,7 @@ def read_bags(
     y : ndarray of shape (n_bags,), or None if there are no labels
         Text, with "" for a missing label. Data frames, Parquet and .npz keep their own type.
     """
-    contents = read_contents(
-        source,
-        labels=labels,
-        bag_column=bag_column,
-        label_column=label_column,
-        group_column=group_column,
-        ignore_columns=ignore_columns,
-        keep_columns=keep_columns,
-        encoding=encoding,
-        decimal=decimal,
-        header=header,
-        sheet=sheet,
-        exact_labels=exact_labels,
-        single_label=single_label,
-        merge_groups=merge_groups,
-        features_key=features_key,
-        transpose=transpose,
-        encoder=encoder,
-        model=model,
-    )
+    contents = read_contents(**locals())
     announce(contents, needs_labels=model is None)
     return contents.bags, contents.y
 

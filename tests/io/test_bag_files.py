@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from bagwise import read_bags, write_bags
+from bagwise import PoolingClassifier, read_bags, write_bags
 from bagwise.reading import read_contents
 
 IDS = ["001", "01", "TCGA.1.svs.x", "TCGA.2"]
@@ -61,6 +61,41 @@ def test_every_mismatch_is_named(read, folder):
     assert contents.y.tolist() == ["a", "", "a", "b"]
 
 
+def test_empty_cells_in_the_table_are_named(read, folder):
+    write_h5(folder / "blank.h5", coords=np.empty((0, 2)))
+    empty, no_id, no_label = read(TABLE.replace("01,b", "01,") + "9,,b\n").warnings
+    assert empty.endswith("no patches: 'blank'.")
+    assert no_id.endswith("an id: 'line 6'.")
+    assert no_label.endswith("empty label: '01'.")
+
+
+@pytest.mark.parametrize("header", ["case_id,slide_id,label", "id,slide,label", ",name,label"])
+def test_numbered_cases_or_rows_are_not_taken_for_numbered_files(read, tmp_path, header):
+    (source := tmp_path / "numbered").mkdir()
+    for number, slide in enumerate(SLIDES):
+        np.save(source / str(number), slide)
+    contents = read(f"{header}\n0,3,d\n1,2,c\n2,1,b\n3,9,z\n", source)
+    assert contents.y.tolist() == ["", "b", "c", "d"]
+
+
+def test_linked_folders_are_followed_once(folder, tmp_path):
+    (tmp_path / "more").mkdir()
+    write_h5(tmp_path / "more/extra.h5", features=SLIDES[0])
+    (folder / "more").symlink_to(tmp_path / "more")
+    (folder / "again").symlink_to(folder)
+    assert read_contents(folder).bags.ids.tolist() == [*IDS, "more/extra"]
+
+
+def test_of_clams_folder_a_slide_without_an_h5_file_is_named(folder, tmp_path):
+    folder.rename(tmp_path / "h5_files")
+    (tmp_path / "pt_files").mkdir()
+    for id_ in [*IDS, "late"]:
+        (tmp_path / f"pt_files/{id_}.pt").touch()
+    contents = read_contents(tmp_path)
+    assert contents.bags.ids.tolist() == IDS
+    assert contents.warnings == ("Left out, because it is not in h5_files: 'late'.",)
+
+
 def test_slides_of_a_case_merge(read, tmp_path):
     contents = read(merge_groups=True)
     bags = contents.bags
@@ -86,6 +121,8 @@ def test_slides_of_a_case_merge(read, tmp_path):
             {},
             ["new", "", "", ""],
         ),
+        ("name,subtype,\n001,a,\n01,b,\n", {}, ["a", "b", "", ""]),
+        ("name,remark,outcome\n001,x,a\n01,y,b\n", {}, ["a", "b", "", ""]),
         ("slide,grade,site\n001,1,x\n01,2,y\n", {"label_column": "grade"}, ["1", "2", "", ""]),
     ],
 )
@@ -156,6 +193,9 @@ def test_npy_files_in_class_folders(tmp_path):
     contents = read_contents(tmp_path)
     assert contents.y.tolist() == ["a", "a", "b", "b"]
     np.testing.assert_array_equal(contents.bags.instances, np.vstack(SLIDES))
+    (tmp_path / "a/3.npy").write_bytes((tmp_path / "a/1.npy").read_bytes().replace(b"}", b"\0", 1))
+    with pytest.raises(ValueError, match=r"3.npy: .*not a whole"):
+        read_bags(tmp_path)
     np.save(tmp_path / "a/3", np.array([{}]))
     with pytest.raises(ValueError, match=r"3.npy: .*pickled"):
         read_bags(tmp_path)
@@ -191,6 +231,7 @@ def test_anndata(tmp_path):
     cells.obs["sample"], cells.obs["donor"] = ["01", "1"] * 3, ["d"] * 6
     cells.obs["disease"] = ["yes", "no"] * 3
     cells.obsm["X_pca"], cells.obsm["spatial"] = X[:, :2] / 2, np.arange(12).reshape(6, 2)
+    cells.layers["log"] = np.log1p(X)
     cells.write_h5ad(tmp_path / "cells.h5ad")
     bags, y = read_bags(tmp_path / "cells.h5ad", label_column="disease")
     assert (bags.ids.tolist(), y.tolist()) == (["01", "1"], ["yes", "no"])
@@ -199,5 +240,8 @@ def test_anndata(tmp_path):
     np.testing.assert_array_equal(bags[1], X[1::2])
     reduced, _ = read_bags(tmp_path / "cells.h5ad", features_key="X_pca")
     np.testing.assert_array_equal(reduced[0], X[::2, :2] / 2)
+    logged, _ = read_bags(tmp_path / "cells.h5ad", features_key="log")
+    again, _ = read_bags(tmp_path / "cells.h5ad", model=PoolingClassifier().fit(logged, y))
+    np.testing.assert_array_equal(again[0], np.log1p(X[::2]))
     with pytest.raises(ValueError, match="'X_pca'"):
         read_bags(tmp_path / "cells.h5ad", features_key="X_umap")

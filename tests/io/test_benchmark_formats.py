@@ -37,7 +37,8 @@ TEXTS = {
     "sparse_bags.arff": RELATIONAL.replace("1.5,0\\n", "{0 1.5}\\n"),
     "flat.arff": f"{FLAT_HEADER}@data\n{FLAT}",
     "sparse.arff": f"{FLAT_HEADER}@data\n" + FLAT.replace("a,1.5,0,1", "{1 1.5, 3 1}"),
-    "keel.dat": f"{FLAT_HEADER}@inputs molecule, f1, f2\n@outputs kind\n@data\n{FLAT}",
+    "keel.dat": f"{FLAT_HEADER}@inputs molecule, F1, f2,\n@outputs kind\n@data\n{FLAT}",
+    "comments.arff": f"{FLAT_HEADER}@data % it's here\n" + FLAT.replace("4,1", "4,1 % checked"),
     "unnamed.data": FLAT.replace("\n", ".\n"),
 }
 
@@ -78,11 +79,22 @@ def test_bad_arff(read, old, new, message):
 
 
 def test_nominal_features_become_indicators(read):
-    header = RELATIONAL[: RELATIONAL.index("@data")].replace("numeric", "{sun,rain,snow}")
+    header = RELATIONAL[: RELATIONAL.index("@data")].replace("numeric", "{sun,rain,snow,}")
     contents = read("weather.arff", header + '@data\na,"rain,2\\nsun,3",?\n')
     assert contents.bags.feature_names == ("f1=sun", "f1=rain", "f1=snow", "f 2")
     assert contents.bags[0].tolist() == [[0, 1, 0, 2], [1, 0, 0, 3]]
     assert contents.y.tolist() == [""]
+
+
+def test_a_yes_or_no_feature_before_the_class_is_no_label(read):
+    header = FLAT_HEADER.replace("real[0,8]", "{0,1}")
+    contents = read("x.arff", header + "@data\na,0.5,0,1\na,0.7,1,1\nb,0.2,1,0\n")
+    assert (contents.bags.feature_names, contents.y.tolist()) == (("f1", "f2"), ["1", "0"])
+
+
+def test_arff_without_bags_is_refused(read):
+    with pytest.raises(ValueError, match="'f1', holds measurements"):
+        read("x.arff", "@attribute f1 real\n@attribute f2 real\n@data\n5.1,2\n5.1,3\n")
 
 
 def test_multilabel_arff(read, tmp_path):
@@ -194,8 +206,19 @@ def test_matlab_asks_where_it_cannot_know(tmp_path):
     with pytest.raises(ValueError, match="--features-key"):
         read_contents(path)
     assert_bags(read_contents(path, features_key="train_bags"))
+    with pytest.raises(ValueError, match="no labels 'grade'"):
+        read_contents(path, features_key="train_bags", label_column="grade")
     assert "--transpose" in read_contents(path, features_key="test_bags").warnings[0]
     assert read_contents(path, features_key="test_bags", transpose=True).bags.n_features == 2
+
+
+@pytest.mark.parametrize("save", [scipy.io.savemat, save_v73])
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+def test_a_matlab_file_that_is_cut_short_is_refused(tmp_path, save, share):
+    save(path := tmp_path / "x.mat", LAYOUTS["column"])
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(ValueError, match=r"x.mat: It is not a (whole )?MATLAB file"):
+        read_contents(path)
 
 
 @pytest.mark.parametrize("marked_rows", [slice(None), slice(1)])

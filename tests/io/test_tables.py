@@ -80,6 +80,12 @@ TOLD = {
     "text": (with_column("remark", ["fine", "", "blurred"] * 6), "'remark'"),
     "counter in bag": (with_column("n", [2, 3, 1] * 6), "'n'.*numbers the rows"),
     "counter in file": (with_column("n", range(118, 100, -1)), "'n'.*numbers the rows"),
+    "counter of bags": (with_column("n", np.repeat([2, 0, 1, 5, 4, 3], 3)), "'n'.*numbers the"),
+    "fold": (with_column("fold", [0, 1, 1] * 6), "'fold'"),
+    "id in camel case": (with_column("cellId", [n * n % 19 for n in range(18)]), "'cellId'"),
+    "no header, label case": (edited(1, 1, "LUAD ").partition("\n")[2], "'LUAD' to mean 'luad'"),
+    "label with a period": (edited(1, 1, "luad."), "'luad.' to mean 'luad'"),
+    "summaries": (CLEAN + "Mean,,1,2,3\nTotal,18,1,2,3\n", "'Mean', 'Total'"),
     "instance label": (with_column("instance_label", [0, 1, 0] * 6), "'instance_label'"),
     "leak": (with_column("code", np.repeat([4, 9] * 3, 3)), "'code'.*repeats the label"),
     "label case": (edited(1, 1, "LU AD"), "'LU AD' to mean 'luad'"),
@@ -107,6 +113,7 @@ REFUSED = {
     "utf-16": (CLEAN.encode("utf-16"), "--encoding"),
     "no header, no clue": (lines([map(str, row) for row in X]), "--bag-column"),
     "no header, a bag a row": ("a,x,1.5\nb,x,2.5\nc,y,0.5\n", "--bag-column"),
+    "slides numbered by patient": ("patient,slide,f\np,1,1\nq,1,5\n", "more than one 'patient'"),
     "sample or patient": ("sample,patient,f\ns1,p,1\ns2,p,5\n", "Either 'sample'.*'patient'"),
 }
 
@@ -119,6 +126,7 @@ def test_gives_the_clean_result(read, name):
     assert not contents.warnings
 
 
+@pytest.mark.filterwarnings("ignore:There is no header")
 @pytest.mark.parametrize("name", TOLD)
 def test_gives_the_clean_result_and_says_what_it_took(tmp_path, name):
     text, told = TOLD[name]
@@ -155,6 +163,31 @@ def test_options_override_each_guess(read):
         read(CLEAN, ignore_columns=["f9"])
     cased = CLEAN.replace("01,lusc", "01,LUSC")
     assert set(read(cased, exact_labels=True).y) == {"luad", "lusc", "LUSC"}
+
+
+@pytest.mark.parametrize("name", ["fold", "Index", "split", "group", "patch"])
+def test_a_measurement_stays_whatever_its_name(read, name):
+    contents = read(CLEAN.replace("f2", name))
+    assert_clean(contents)
+    assert not contents.warnings
+
+
+def test_a_bag_may_be_named_like_a_summary(read):
+    assert read(CLEAN + "mean,luad,1,2,3\n").bags.ids[-1] == "mean"
+
+
+def test_a_counter_with_gaps_is_pointed_out(read):
+    assert "'n' is a feature, but rises" in read(with_column("n", range(5, 59, 3))).warnings[0]
+
+
+@pytest.mark.parametrize(("n_bags", "kept"), [(18, ("f",)), (4, ("f", "sick"))])
+def test_an_indicator_of_the_class_is_a_leak_unless_it_can_be_chance(read, n_bags, kept):
+    classes = "abc" if n_bags > 4 else "ab"
+    labels = [classes[n % len(classes)] for n in range(n_bags)]
+    rows = [[f"b{n}", y, f"0.{n}1", str(int(y == "a"))] for n, y in enumerate(labels)]
+    contents = read(lines([["bag", "label", "f", "sick"], *rows * 2]))
+    assert contents.bags.feature_names == kept
+    assert "'sick'" in contents.warnings[0]
 
 
 def test_faults_far_below_the_sampled_rows_are_found(read):
@@ -205,6 +238,13 @@ def test_groups_are_found_by_name(read):
     assert_clean(contents)
     assert contents.bags.groups.tolist() == ["11", "11", "12", "12", "13", "13"]
     assert read(with_column("group", [row[1] for row in ROWS])).bags.groups is None
+    arms = ([*row, row[1], str(patient)] for row, patient in zip(ROWS, patients, strict=True))
+    assert set(read(lines([[*HEADER, "group", "patient"], *arms])).bags.groups) == {
+        "11",
+        "12",
+        "13",
+    }
+    assert len(set(read(with_column("patient", ["NA"] * 12 + ["p"] * 6)).bags.groups)) == 5
     with pytest.raises(ValueError, match="bag '001' disagree on the group"):
         read(with_column("site", range(18)), group_column="site")
 
@@ -226,6 +266,25 @@ def test_a_model_settles_a_table_without_header_or_labels(read):
     rows = [[row[0], *row[2:4], str(n // 9)] for n, row in enumerate(ROWS)]
     contents = read(lines(rows), model=model)
     assert (contents.y, contents.bags.n_features) == (None, 3)
+
+
+def test_a_model_matches_names_in_other_spelling_but_not_other_signs(read):
+    training = read(CLEAN.replace("f1,f2", "mean_area,CD4+"))
+    model = PoolingClassifier().fit(training.bags, training.y)
+    contents = read(CLEAN.replace("f1,f2", "Mean Area,cd4+"), model=model)
+    assert contents.bags.feature_names == ("mean_area", "CD4+", "f3")
+    with pytest.raises(ValueError, match="lacks 1"):
+        read(CLEAN.replace("f1,f2", "mean_area,CD4-"), model=model)
+    with pytest.raises(ValueError, match="Several columns are named 'f3'"):
+        read("bag,mean_area,CD4+,f3,f3\na,1,2,3,4\n", model=model)
+
+
+@pytest.mark.parametrize("n_rows", [1, 3, 18])
+def test_a_counter_left_out_in_training_is_left_out_of_a_few_rows(read, n_rows):
+    rows = [[row[0], str(n % 3), *row[2:]] for n, row in enumerate(ROWS)]
+    model = PoolingClassifier().fit(read(lines(rows), bag_column=1).bags, LABELS)
+    contents = read(lines(rows[:n_rows]), bag_column=1, model=model)
+    np.testing.assert_array_equal(contents.bags.instances, X[:n_rows])
 
 
 def write_workbook(path, sheets):
@@ -286,7 +345,7 @@ def test_pandas_frame_with_numbered_columns_and_missing_labels():
     assert y.tolist() == [*LABELS[:5], ""]
 
 
-@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "npz", "mat", "h5", "npy", "arff", "zip"])
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "npz", "mat", "h5", "npy", "arff", "xls"])
 @pytest.mark.parametrize("content", [b"", b"not this kind of file\n" * 20])
 def test_foreign_files_are_refused(read, suffix, content):
     with pytest.raises(ValueError, match=f"bags.{suffix}: "):

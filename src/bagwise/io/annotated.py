@@ -1,6 +1,7 @@
 """AnnData files (.h5ad): each observation is an instance, and a column of ``obs`` its bag."""
 
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,8 @@ def read_anndata(path: Path, options: ReadOptions, remarks: Remarks) -> Contents
     matrix = as_instance_matrix(features, key)
     if len(matrix) != table.n_rows:
         raise ValueError(f"{key} has {len(matrix)} rows, but 'obs' has {table.n_rows}.")
+    if key != "X":  # so that a model knows its matrix from another of the same width
+        names = [f"{key}:{name}" for name in (range(matrix.shape[1]) if names is None else names)]
     bags = grouping.make_bags(matrix, origins, feature_names=names, groups=groups)
     return Contents(bags, y, "AnnData")
 
@@ -68,8 +71,10 @@ def _features_key(file: Any, options: ReadOptions, remarks: Remarks) -> str:
     keys = {name: f"{part}/{name}" for part in ("layers", "obsm") for name in file.get(part, ())}
     if "X" in file and file["X"].attrs.get("encoding-type") != "null":
         keys["X"] = "X"
-    wanted = options.features_key
-    if wanted is None:
+    wanted, first_feature = options.features_key, next(iter(options.model_features), "")
+    if wanted is None and (fitted := re.match(r"((layers|obsm)/.+?):", first_feature)):
+        wanted = fitted[1]
+    elif wanted is None:
         wanted = next(iter(keys)) if len(keys) == 1 else "X"
     key = wanted if wanted in keys.values() else keys.get(wanted)
     if key is None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from bagwise.io import column_names
 from bagwise.io.column_names import columns_named, find_column, require_column
-from bagwise.io.contents import Contents, Remarks
+from bagwise.io.contents import Contents, Remarks, quoted
 from bagwise.io.declared import (
     QUOTED,
     Attribute,
@@ -22,10 +22,11 @@ from bagwise.io.declared import (
 from bagwise.io.delimited import open_text
 from bagwise.io.long_table import read_long_table
 from bagwise.io.multilabel import settle_labels
-from bagwise.io.options import ReadOptions
+from bagwise.io.options import ReadOptions, option
 from bagwise.limits import check_memory
 
 _DECLARATION = re.compile(r"""('[^']*'|"[^"]*"|[^\s{]+)\s*(.*)""", re.DOTALL)
+_FRACTION = r"-?\d*\.0*[1-9]\d*"
 _BYTES_PER_CHARACTER = 20  # each value is a Python string on its way to the table
 _YES, _NO = ("1", "true", "yes"), ("0", "-1", "false", "no", "")
 
@@ -56,19 +57,22 @@ def read_arff(path: Path, options: ReadOptions, remarks: Remarks) -> Contents:
         attributes, rows, numbers, n_own = _flatten(attributes, rows, numbers, remarks)
         own = attributes[:n_own]
     names = [attribute.name for attribute in attributes]
-    bag = _bag_attribute(names[: len(own)], options)
-    labels = [at for name in header.outputs if (at := find_column(names, name)) is not None]
+    bag = _bag_attribute(own, rows, options)
+    labels = _listed(header.outputs, names, "@outputs")
     labels = labels or _label_attributes(own, rows, bag, is_relational, options)
     is_multilabel = len(labels) > 1
     if (wanted := options.label_column) is not None:
         is_multilabel &= find_column([names[at] for at in labels], wanted) is not None
     label = None if is_multilabel else wanted or next((names[at] for at in labels), None)
 
-    unused = {at for at, name in enumerate(names) if header.inputs and name not in header.inputs}
+    inputs = _listed(header.inputs, names, "@inputs")
+    unused = set(range(len(names))).difference(inputs) if inputs else set()
     given = [find_column(names, column) for column in options.named_columns]
     roles = {bag, *labels, *columns_named(names, column_names.GROUP), *given}
+    if left_out := [names[at] for at in sorted(unused - roles)]:
+        remarks.note(f"Left out {quoted(left_out)}, which @inputs does not list.")
     table = declared_table(attributes, rows, numbers, roles, remarks)
-    ignored = [*options.ignore_columns, *(names[at] for at in unused - roles | set(labels))]
+    ignored = [*options.ignore_columns, *left_out, *(names[at] for at in labels)]
     settled = replace(options, bag_column=names[bag], label_column=label, ignore_columns=ignored)
     contents = read_long_table(table, format_name, settled, remarks)
     if not is_multilabel:
@@ -85,8 +89,8 @@ def _parse(path: Path, options: ReadOptions) -> tuple[_Header, list[list[str]], 
     rows: list[list[str]] = []
     numbers = []
     with open_text(path, options.encoding) as file:
-        lines = ((number, line.strip()) for number, line in enumerate(file, 1))
-        lines = ((number, line) for number, line in lines if line and line[0] != "%")
+        lines = ((number, _without_comment(line)) for number, line in enumerate(file, 1))
+        lines = ((number, line) for number, line in lines if line)
         header = _read_header(lines)
         has_bags = any(attribute.members for attribute in header.attributes)
         for number, line in lines:
@@ -97,6 +101,13 @@ def _parse(path: Path, options: ReadOptions) -> tuple[_Header, list[list[str]], 
     if not rows:
         raise ValueError("There are no rows after @data.")
     return header, rows, numbers
+
+
+def _without_comment(line: str) -> str:
+    """Cut at a percent sign that starts a word outside quotes."""
+    if "%" in line:
+        line = re.sub(rf"({QUOTED})|(?<!\S)%.*", lambda match: match[1] or "", line)
+    return line.strip()
 
 
 def _check_room(n_rows: int, width: int) -> None:
@@ -117,7 +128,9 @@ def _read_header(lines: Lines) -> _Header:
             name, kind = unquote(match[1]), match[2]
             while kind.startswith("{") and "}" not in kind:
                 kind += next(lines, (0, "}"))[1]
-            choices = split_values(kind[1 : kind.rindex("}")]) if kind.startswith("{") else None
+            choices = None
+            if kind.startswith("{"):  # some writers close the list with a comma
+                choices = [*filter(None, split_values(kind[1 : kind.rindex("}")]))]
             scope.append(Attribute(name, choices))
             if kind.lower().startswith("relational"):
                 scope = scope[-1].members
@@ -193,11 +206,27 @@ def _flatten(
     return outer + members, flat_rows, flat_numbers, len(outer)
 
 
-def _bag_attribute(names: list[str], options: ReadOptions) -> int:
+def _listed(listed: list[str], names: list[str], keyword: str) -> list[int]:
+    """Find the attributes of a KEEL list, which may close with a comma."""
+    found = {name: find_column(names, name) for name in listed if name}
+    if unknown := [name for name, at in found.items() if at is None]:
+        raise ValueError(f"{keyword} lists {quoted(unknown)}, but no attribute has that name.")
+    return [at for at in found.values() if at is not None]
+
+
+def _bag_attribute(attributes: list[Attribute], rows: list[list[str]], options: ReadOptions) -> int:
+    names = [attribute.name for attribute in attributes]
     if options.bag_column is not None:
         return require_column(names, options.bag_column, "bag_column")
     named = columns_named(names, column_names.BAG)
-    return named[0] if named and column_names.name_key(names[named[0]]) != "id" else 0
+    if named and column_names.name_key(names[named[0]]) != "id":
+        return named[0]
+    if attributes[0].values is None and any(re.fullmatch(_FRACTION, row[0]) for row in rows):
+        raise ValueError(
+            f"The first attribute, {names[0]!r}, holds measurements, not bag ids. Say which one "
+            f"holds the bag with {option('bag_column')}."
+        )
+    return 0
 
 
 def _label_attributes(
@@ -218,8 +247,11 @@ def _label_attributes(
         is_kept = attributes[at].name in options.keep_columns
         return at != bag and not is_kept and (are_of_bags or attributes[at].values is not None)
 
-    def is_yes_or_no(at: int) -> bool:
-        return all(row[at].lower() in _YES + _NO for row in rows)
+    def is_one_of_several(at: int) -> bool:
+        """A yes-or-no attribute that varies within a bag is a feature."""
+        n_answers = len({(row[bag], row[at]) for row in rows})
+        return all(row[at].lower() in _YES + _NO for row in rows) and n_answers == n_bags
 
+    n_bags = len({row[bag] for row in rows})
     trailing = list(takewhile(could_be_label, reversed(range(len(attributes)))))
-    return sorted(takewhile(is_yes_or_no, trailing)) or trailing[:1]
+    return sorted(takewhile(is_one_of_several, trailing)) or trailing[:1]

@@ -1,6 +1,7 @@
 """A folder with one file of features per bag, as pathology slides arrive. Read a bag at a time."""
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -17,13 +18,20 @@ def find_bag_files(path: Path) -> list[Path]:
     """List the feature files at or under `path`, less hidden ones such as macOS's ``._name``."""
     if path.is_file():
         return [path] if path.suffix.lower() in SUFFIXES else []
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if file.suffix.lower() in SUFFIXES
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-        and not file.is_dir()
-    )
+    return sorted(_files_under(path, ())) if path.is_dir() else []
+
+
+def _files_under(folder: Path, parents: tuple[Path, ...]) -> Iterator[Path]:
+    """Unlike ``rglob``, follow links to folders, from which data sets are often put together."""
+    if (real := folder.resolve()) in parents:
+        return
+    for entry in folder.iterdir():
+        if entry.name.startswith(".") or entry.name == "lost+found":
+            continue
+        if entry.is_dir():
+            yield from _files_under(entry, (*parents, real))
+        elif entry.suffix.lower() in SUFFIXES:
+            yield entry
 
 
 def read_bag_files(
@@ -33,8 +41,10 @@ def read_bag_files(
     root = source if source.is_dir() else source.parent
     # CLAM writes every slide twice, and only the .h5 copy has coordinates.
     if with_coordinates := [file for file in files if file.is_relative_to(root / "h5_files")]:
-        root, files = root / "h5_files", with_coordinates
         remarks.note("Read the folder h5_files only.")
+        others = {file.stem for file in files} - {file.stem for file in with_coordinates}
+        remarks.warn_about_each("Left out, because it is not in h5_files", sorted(others))
+        root, files = root / "h5_files", with_coordinates
     found: dict[str, FeatureFile] = {}
     for id_, file in track(_one_file_per_id(root, files, remarks).items(), "Listing files"):
         try:

@@ -21,9 +21,9 @@ def read_c45(path: Path, options: ReadOptions, remarks: Remarks) -> Contents:
 
     Without a usable .names file, the rows are read as any other table.
     """
-    if path.suffix.lower() == ".names" and not (path := path.with_suffix(".data")).is_file():
+    if path.suffix.lower() == ".names" and not (path := _beside(path, ".data")).is_file():
         raise ValueError(f"It only describes the data, and {path.name} is not beside it.")
-    names_path = path.with_suffix(".names")
+    names_path = _beside(path, ".names")
     attributes, unused = _read_names(names_path, options) if names_path.is_file() else ([], [])
     if not attributes:
         remarks.note(f"There is no {names_path.name} that declares the columns.")
@@ -53,6 +53,11 @@ def read_c45(path: Path, options: ReadOptions, remarks: Remarks) -> Contents:
         ignore_columns=[*options.ignore_columns, *unused],
     )
     return read_long_table(table, "C4.5", settled, remarks, may_label_instances=True)
+
+
+def _beside(path: Path, suffix: str) -> Path:
+    capitals = path.with_suffix(suffix.upper())
+    return capitals if capitals.is_file() else path.with_suffix(suffix)
 
 
 def _read_names(path: Path, options: ReadOptions) -> tuple[list[Attribute], list[str]]:

@@ -15,7 +15,7 @@ def _with_id_endings(*stems: str) -> tuple[str, ...]:
 
 # Each list is in order of preference, in the spelling of `name_key`.
 PERSON = _with_id_endings("patient", "case", "subject", "donor")
-GROUP = ("group", "groups", "groupid", *PERSON)
+GROUP = (*PERSON, "group", "groups", "groupid")
 BAG = (
     *_with_id_endings("bag", "slide", "molecule", "image", "document", "doc", "sample", "file"),
     *("bags", "bagindex", "bagnumber"),
@@ -27,8 +27,9 @@ OCCASIONAL_LABEL = ("y", "outcome", "diagnosis", "category")
 ORIGIN_PREFIX = "origin_"
 
 _COORDINATES = {"coordx": "x", "xcoord": "x", "coordy": "y", "ycoord": "y"}
+_INDEX = re.compile(r"|unnamed\d*|indexlevel\d+|index|idx")
 _BOOKKEEPING = re.compile(
-    r"|unnamed\d*|indexlevel\d+|index|idx|fold|split|(row|inst|instance|patch|tile|conformation)"
+    r"fold|split|(row|inst|instance|patch|tile|conformation|bag|slide)"
     r"(id|idx|index|no|nr|num|number|name)?"
 )
 _ANSWERS = re.compile(r"(label|class|target)\d+|(inst|instance|patch|tile|true)(labels?|class|y)")
@@ -47,15 +48,27 @@ def origin_of(name: str) -> str | None:
     return _COORDINATES.get(name_key(name))
 
 
-def is_bookkeeping(name: str) -> bool:
-    """Whether a column of this name identifies rows, or holds labels, and measures nothing."""
+def is_index(name: str) -> bool:
+    """Whether this is what pandas or R calls the column of row numbers."""
+    return _INDEX.fullmatch(name_key(name)) is not None
+
+
+def is_answer(name: str) -> bool:
+    """Whether a column of this name holds labels, or something made from them."""
     key = name_key(name)
-    return bool(
-        _BOOKKEEPING.fullmatch(key)
-        or _ANSWERS.fullmatch(key)
-        or key in BAG + GROUP + LABEL
-        or re.search(r"(?i)[\W_]id$|^label[\W_]", name)
-    )
+    return bool(_ANSWERS.fullmatch(key) or key in LABEL or re.match(r"(?i)label[\W_]", name))
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether a column of this name usually identifies rows, or holds labels."""
+    key = name_key(name)
+    is_id = key in BAG + GROUP or re.search(r"(?i:[\W_]id)$|[a-z](ID|Id)$", name)
+    return bool(is_id or is_index(name) or is_answer(name) or _BOOKKEEPING.fullmatch(key))
+
+
+def loose_name(name: str) -> str:
+    """Make ``Mean Area`` and ``mean_area`` the same, but not ``CD4+`` and ``CD4-``."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFC", name).casefold())
 
 
 def find_column(names: Sequence[str], wanted: str | int) -> int | None:

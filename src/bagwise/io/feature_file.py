@@ -37,6 +37,8 @@ class FeatureFile:
 def describe_file(path: Path, features_key: str | None) -> FeatureFile:
     """Check a file and read its size and coordinates."""
     with _open_arrays(path) as arrays:
+        if list(arrays) == ["coords"] and 0 in arrays["coords"].shape:  # no tissue was found
+            return FeatureFile(path, "", 0, 0, None)
         key = _choose_key(arrays, features_key)
         n_instances, n_features = _matrix_shape(arrays[key])
         coordinates = None

@@ -16,7 +16,7 @@ from bagwise.io.contents import Contents, Remarks, quoted
 from bagwise.io.grouping import Coded, Grouping, fill_groups
 from bagwise.io.long_table import read_groups
 from bagwise.io.options import ReadOptions, option
-from bagwise.io.table import Table, is_blank
+from bagwise.io.table import Table, cell_text, is_blank
 from bagwise.io.table_files import read_table
 
 # Only these are cut from an id, because ids contain other dots.
@@ -51,7 +51,11 @@ def attach_labels(
     bags = contents.bags
     finder = _BagFinder(bags.ids.tolist())
     id_column = _id_column(table, finder, options)
-    table = table.filter(~is_blank(table.columns[id_column]))
+    table = _with_header(table, id_column, finder, remarks)
+    lacks_id = is_blank(table.columns[id_column])
+    places = [table.where(int(row)) for row in np.flatnonzero(lacks_id)]
+    remarks.warn_about_each("Left out of the table of labels, for lack of an id", places)
+    table = table.filter(~lacks_id)
     group_column = _group_column(table, id_column, bags.groups is not None, options)
     label_column = _label_column(table, {id_column, group_column}, options)
     # A table may give groups alone: to data that has labels, or that is only to be predicted.
@@ -69,13 +73,28 @@ def attach_labels(
         remarks.note(f"Labels are in that table's column {table.name(label_column)!r}.{replacing}")
         cells = Coded.from_cells(table.columns[label_column])
         labels = rows.one_per_bag(cells.as_labels(options, remarks), "label")
-        contents = replace(contents, y=np.append(labels, "")[entries], label_question=None)
+        y = np.append(labels, "")[entries]
+        blank = bags.ids[(y == "") & (entries >= 0)].tolist()
+        remarks.warn_about_each(f"{len(blank):,} bag(s) or file(s) have an empty label", blank)
+        contents = replace(contents, y=y, label_question=None)
     if group_column is not None:
         cells, name = Coded.from_cells(table.columns[group_column]), table.name(group_column)
         if (groups := read_groups(rows, cells, name, labels, options, remarks)) is not None:
             groups = fill_groups(np.append(groups, "")[entries], bags.ids)
             contents = replace(contents, bags=bags.replace(groups=groups))
     return contents
+
+
+def _with_header(table: Table, id_column: int, finder: "_BagFinder", remarks: Remarks) -> Table:
+    """Take a first row that names no bag, and whose words never recur, as the header."""
+    first = [cell_text(cells[0]).strip() for cells in table.columns]
+    if table.names is not None or finder.find(first[id_column]) is not None:
+        return table
+    for name, cells in zip(first, table.columns, strict=True):
+        if name and (not re.search(r"[^\W\d]", name) or (cells[1:] == cells[0]).any()):
+            return table
+    remarks.warn(f"Took the first row of the table of labels, {quoted(first)}, as its header.")
+    return replace(table.filter(np.arange(table.n_rows) > 0), names=first)
 
 
 def _match_rows(
@@ -133,13 +152,17 @@ def _given(table: Table, wanted: str | int | None) -> int | None:
 
 
 def _id_column(table: Table, finder: _BagFinder, options: ReadOptions) -> int:
-    """Take the column that the user named, or else the one that names the most bags."""
+    """Take the column that the user named, or else the likeliest that names many of the bags.
+
+    Numbered cases or rows can match numbered files by accident, so the most matches do not decide.
+    """
     given = _given(table, options.bag_column)
-    candidates = columns_named(table.header, column_names.BAG) or list(range(len(table.columns)))
+    by_place = sorted(range(len(table.columns)), key=lambda at: _is_unlikely_id(table.header[at]))
+    candidates = columns_named(table.header, column_names.BAG) or by_place
     candidates += [] if given is None else [given]
     cells = {at: Coded.from_cells(table.columns[at]).values for at in candidates}
     n_found = {at: sum(finder.find(id_) is not None for id_ in cells[at]) for at in candidates}
-    best = max(candidates, key=n_found.__getitem__)
+    best = next(at for at in candidates if 2 * n_found[at] >= max(n_found.values()))
     if not n_found[best]:
         raise ValueError(
             f"No id in column {table.name(best)!r} ({quoted(cells[best], 3)}) is that of a bag "
@@ -147,6 +170,10 @@ def _id_column(table: Table, finder: _BagFinder, options: ReadOptions) -> int:
             f"{option('bag_column')} chooses another column."
         )
     return given if given is not None and n_found[given] else best
+
+
+def _is_unlikely_id(name: str) -> tuple[bool, bool]:
+    return column_names.is_answer(name), column_names.is_index(name)
 
 
 def _group_column(
@@ -171,6 +198,8 @@ def _label_column(table: Table, taken: set[int | None], options: ReadOptions) ->
     others = [
         at
         for at, name in enumerate(table.header)
-        if at not in taken and not (table.names and column_names.is_bookkeeping(name))
+        if at not in taken
+        and not table.is_padding(at)
+        and not (table.names and column_names.is_bookkeeping(name))
     ]
     return others[0] if len(others) == 1 else None

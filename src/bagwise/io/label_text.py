@@ -9,7 +9,7 @@ from bagwise.io.contents import Remarks, quoted
 from bagwise.io.options import ReadOptions, option
 
 # How R, pandas, Weka, databases and spreadsheets spell "no value". "None" can be a class.
-_MISSING = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?"}
+MISSING = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?"}
 _WHOLE_NUMBER = re.compile(r"[+-]?\d+(\.0*)?")
 
 
@@ -18,13 +18,13 @@ def unify_labels(
 ) -> list[str]:
     """Return the class of each label, or "" if it is missing. `counts` says how often each occurs.
 
-    Among labels that differ only in case, spaces or Unicode form, the model's own spelling wins,
-    then the most frequent.
+    Among labels that differ only in case, spaces, a closing period or Unicode form, the model's
+    own spelling wins, then the most frequent.
     """
     if options.exact_labels:
         return list(labels)
     way_out = f"{option('exact_labels')} keeps labels as they are written"
-    if missing := sorted(_MISSING.intersection(labels).difference(options.model_classes)):
+    if missing := sorted(MISSING.intersection(labels).difference(options.model_classes)):
         remarks.warn(f"Took the label {quoted(missing)} to mean no label; {way_out}.")
     cleaned = ["" if label in missing else unicodedata.normalize("NFC", label) for label in labels]
     if all(_WHOLE_NUMBER.fullmatch(label) for label in cleaned if label):
@@ -47,4 +47,4 @@ def unify_labels(
 def _key(label: str) -> str:
     text = unicodedata.normalize("NFKC", label).casefold()
     visible = (c for c in text if not c.isspace() and unicodedata.category(c) not in ("Cc", "Cf"))
-    return re.sub(r"^\+(?=\d)", "", "".join(visible))
+    return re.sub(r"^\+(?=\d)", "", "".join(visible)).removesuffix(".")

@@ -15,11 +15,12 @@ from bagwise.labels import is_missing
 
 # With fewer instances, a true feature too easily agrees with the label by chance.
 _MIN_INSTANCES = 8
+_MIN_BAGS = 6
 _SCREENED_BAGS = 200
 
 
 def drop_label_leaks(contents: Contents, options: ReadOptions, remarks: Remarks) -> Contents:
-    """Drop each column that has one value for each class, and another for every other class.
+    """Drop each column whose value follows from the bag's class, such as a code or an indicator.
 
     Columns that the user keeps, or that the model needs, stay.
     """
@@ -33,6 +34,13 @@ def drop_label_leaks(contents: Contents, options: ReadOptions, remarks: Remarks)
     repeats = _columns_that_repeat(bags, y, is_expected=options.model_width is not None)
     leaks = [column for column in repeats if column not in kept]
     if not leaks or len(leaks) == bags.n_features:
+        return contents
+    copies = [column for column in leaks if _is_label(bags, y.astype(str), column)]
+    if len(bags) < _MIN_BAGS and bags.feature_names and leaks != copies:
+        remarks.warn(
+            f"Feature column {quoted(names[column] for column in leaks)} follows the label, which "
+            f"in so few bags can be chance; {option('ignore_columns')} leaves it out."
+        )
         return contents
     remarks.warn(
         f"Dropped feature column {quoted(names[column] for column in leaks)}: it repeats the "
@@ -59,12 +67,15 @@ def _columns_that_repeat(bags: Bags, y: NDArray[Any], is_expected: bool) -> list
     matrix, starts = bags.instances, bags.offsets[:-1][has_label]
     if len(classes) < 2 or len(codes) == len(classes) or bags.n_instances < _MIN_INSTANCES:
         # Too little to show a pattern; but the model's training data lost a column like this.
-        is_copy = is_expected and _last_column_is_label(bags, labels)
+        is_copy = is_expected and _is_label(bags, labels, -1)
         return [bags.n_features - 1] if is_copy else []
     by_class = matrix[starts[first_bags]]
     screened = slice(None, None, max(1, len(starts) // _SCREENED_BAGS))
     agrees = (matrix[starts[screened]] == by_class[codes[screened]]).all(axis=0)
     differs = (np.diff(np.sort(by_class, axis=0), axis=0) != 0).all(axis=0)
+    # An indicator of one class among several counts if enough bags stand on each side.
+    n_high = np.bincount(codes) @ (by_class == by_class.max(axis=0))
+    differs |= np.minimum(n_high, len(codes) - n_high) >= _MIN_BAGS
     rows, sizes = np.repeat(has_label, bags.sizes), bags.sizes[has_label]
     repeats = [
         column
@@ -87,8 +98,9 @@ def _last_column_labels_instances(
     return len(np.unique(marks)) == 2 and len(np.unique(has_mark ^ codes)) == 1
 
 
-def _last_column_is_label(bags: Bags, labels: NDArray[np.str_]) -> bool:
+def _is_label(bags: Bags, labels: NDArray[np.str_], column: int) -> bool:
     try:
-        return np.array_equal(bags.instances[:, -1], np.repeat(labels.astype(float), bags.sizes))
+        numbers = np.repeat(labels.astype(float), bags.sizes)
+        return np.array_equal(bags.instances[:, column], numbers)
     except ValueError:  # labels are words
         return False

@@ -1,24 +1,21 @@
 """From a long table, with one row per instance, to bags."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from bagwise.instances import column_order
 from bagwise.io import column_names
 from bagwise.io.contents import Contents, Remarks, quoted
+from bagwise.io.feature_columns import read_features, requested_columns
 from bagwise.io.grouping import Coded, Grouping, fill_groups
-from bagwise.io.numbers import parse_numbers
+from bagwise.io.label_text import MISSING
 from bagwise.io.options import ReadOptions, option
 from bagwise.io.roles import Roles, find_roles
-from bagwise.io.table import Table, cell_text, is_blank
+from bagwise.io.table import Table, cell_text
 
-_SUMMARY_WORDS = ("total", "totals", "grandtotal", "sum", "mean", "average")
-# In fewer rows, a true feature too easily runs 0, 1, 2 by chance.
-_MIN_ROWS_FOR_COUNTER = 6
+_SUMMARY_WORDS = ("total", "totals", "grandtotal", "sum", "mean", "average", "median", "sd", "std")
 
 
 def read_long_table(
@@ -35,9 +32,9 @@ def read_long_table(
     """
     if not table.n_rows:
         raise ValueError("The table has no data rows.")
-    ignored = _requested(table, "ignore_columns", options)
+    ignored = requested_columns(table, "ignore_columns", options)
     roles = find_roles(table, ignored, options, remarks)
-    table = _without_summary_row(table, roles, remarks)
+    table = _without_summary_rows(table, roles, remarks)
 
     def coded(column: int) -> Coded:
         return Coded.from_cells(table.columns[column], verbatim=table.is_typed)
@@ -81,9 +78,9 @@ def read_long_table(
             used.add(at)
             remarks.note(f"Column {name!r} says where each instance came from; it is no feature.")
     rest = [at for at in range(len(table.columns)) if at not in used]
-    features = _read_features(table, rest, grouping, options, remarks)
+    features = read_features(table, rest, grouping, options, remarks)
     matrix = pl.DataFrame({str(at): cells for at, cells in features.items()}).to_numpy(order="c")
-    names = None if table.names is None else [table.name(at) for at in features]
+    names = table.names and (options.model_features or [table.name(at) for at in features])
     bags = grouping.make_bags(matrix, origins, feature_names=names, groups=groups)
     return Contents(bags, y, format_name)
 
@@ -98,6 +95,7 @@ def read_groups(
 ) -> NDArray[np.str_] | None:
     """Return each bag's group, or None if a column found only by its name holds something else."""
     is_guess = options.group_column is None
+    column = column.renamed(["" if value in MISSING else value for value in column.values])
     if is_guess and (column.values == [""] or not grouping.agrees(column)):
         return None
     groups = grouping.one_per_bag(column, "group")
@@ -117,23 +115,27 @@ def _is_same_partition(groups: NDArray[np.str_], y: NDArray[np.str_] | None) -> 
     return 1 < len(set(zip(groups, y, strict=True))) == len(set(groups)) == len(set(y)) < len(y)
 
 
-def _requested(table: Table, keyword: str, options: ReadOptions) -> set[int]:
-    """Find the columns that an option lists. New data need not have those that training had."""
-    return {
-        column_names.require_column(table.header, wanted, keyword)
-        for wanted in getattr(options, keyword)
-        if options.model is None or column_names.find_column(table.header, wanted) is not None
-    }
+def _without_summary_rows(table: Table, roles: Roles, remarks: Remarks) -> Table:
+    """Leave out closing rows such as Total, unless they are bags with the label of another."""
 
+    def is_summary(row: int) -> bool:
+        ids = table.columns[roles.bag]
+        if column_names.name_key(cell_text(ids[row])) not in _SUMMARY_WORDS:
+            return False
+        labels = None if roles.label is None else table.columns[roles.label]
+        has_class = labels is not None and cell_text(labels[row]).strip() and repeats(labels, row)
+        return not has_class and not repeats(ids, row)
 
-def _without_summary_row(table: Table, roles: Roles, remarks: Remarks) -> Table:
-    ids = table.columns[roles.bag]
-    is_summary = column_names.name_key(cell_text(ids[-1])) in _SUMMARY_WORDS
-    is_labelled = roles.label is not None and cell_text(table.columns[roles.label][-1]).strip()
-    if table.is_typed or not is_summary or is_labelled or (ids == ids[-1]).sum() > 1:
-        return table
-    remarks.warn(f"Left out the last row, {ids[-1]!r}, which summarises the others.")
-    return table.filter(np.arange(table.n_rows) < table.n_rows - 1)
+    def repeats(cells: pl.Series, row: int) -> bool:
+        return bool((cells[:row] == cells[row]).any())
+
+    end = table.n_rows
+    while end > 1 and not table.is_typed and is_summary(end - 1):
+        end -= 1
+    if end < table.n_rows:
+        names = quoted(table.columns[roles.bag][end:])
+        remarks.warn(f"Left out the last row(s), {names}, as a summary of the others.")
+    return table.filter(np.arange(table.n_rows) < end)
 
 
 def _as_type(labels: NDArray[np.str_], dtype: pl.DataType) -> NDArray[Any]:
@@ -154,79 +156,3 @@ def _origin_values(cells: pl.Series) -> NDArray[Any]:
         if not (numbers := cells.cast(dtype, strict=False)).has_nulls():
             return numbers.to_numpy()
     return Coded.from_cells(cells).texts()
-
-
-def _read_features(
-    table: Table, candidates: list[int], grouping: Grouping, options: ReadOptions, remarks: Remarks
-) -> dict[int, pl.Series]:
-    """Choose the feature columns and parse them, saying which are left out and why."""
-
-    def locate(row: int, column: int) -> str:
-        bag = grouping.ids[grouping.bag_of_row[row]]
-        return f"Column {table.name(column)!r} in {table.where(row)} (bag {bag!r})"
-
-    def leave_out(columns: set[int], reason: str) -> None:
-        if columns:
-            remarks.warn(f"Left out column {quoted(map(table.name, sorted(columns)))}: {reason}.")
-
-    candidates = [at for at in candidates if not _is_padding(table, at)]
-    required = _requested(table, "keep_columns", options)
-    keeps = f"{option('keep_columns')} makes it a feature"
-    if table.names and options.model_features:
-        found = [table.name(at) for at in candidates]
-        needed = [candidates[at] for at in column_order(found, options.model_features, "The table")]
-        leave_out(set(candidates) - set(needed), "the model was not fitted on it")
-        candidates, required = needed, set(needed)
-    elif len(candidates) == options.model_width:
-        required = set(candidates)
-    elif table.names:
-        named = {at for at in candidates if column_names.is_bookkeeping(table.names[at])} - required
-        leave_out(named, f"its name marks an index, id or label; {keeps}")
-        candidates = [at for at in candidates if at not in named]
-
-    cells = {at: table.columns[at] for at in candidates}
-    features = parse_numbers(cells, required, options.decimal, locate, remarks)
-    leave_out(
-        set(candidates) - set(features), "it is empty or holds text, and features are numbers"
-    )
-    counters = {at for at in features if at not in required and _counts(features[at], grouping)}
-    if len(counters) < len(features):
-        leave_out(counters, f"it only numbers the rows; {keeps}")
-        features = {at: numbers for at, numbers in features.items() if at not in counters}
-    if not features:
-        raise ValueError("No column holds numbers that could be features.")
-    names = Counter(table.name(at) for at in features)
-    if repeated := [name for name, count in names.items() if count > 1]:
-        raise ValueError(f"Several columns are named {quoted(repeated)}. Rename them.")
-    if {"x", "y"} <= set(names) and len(names) > 3 and not required:
-        remarks.warn(
-            "Columns 'x' and 'y' are features. If they are positions, name them origin_x and "
-            f"origin_y, or leave them out with {option('ignore_columns')}."
-        )
-    return features
-
-
-def _is_padding(table: Table, column: int) -> bool:
-    """Whether a column has neither name nor values, as spreadsheets leave beside a table."""
-    if table.header[column]:
-        return False
-    cells = table.columns[column]
-    return bool(is_blank(cells[:1]).all() and is_blank(cells).all())
-
-
-def _counts(cells: pl.Series, grouping: Grouping) -> bool:
-    """Whether a column numbers the rows of the table, or those of each bag, in any order."""
-    head = cells[:50].to_numpy()
-    if len(cells) < _MIN_ROWS_FOR_COUNTER or not (
-        np.isfinite(head).all() and (head % 1 == 0).all()
-    ):
-        return False
-    values = cells.to_numpy()
-    low, span = values.min(), np.ptp(values)
-    if span == len(values) - 1:
-        return len(np.unique(values)) == len(values)
-    if low not in (0, 1) or span != grouping.sizes.max() - 1 or not span:
-        return False
-    starts = np.cumsum(grouping.sizes) - grouping.sizes
-    positions = np.arange(len(values)) - np.repeat(starts, grouping.sizes)
-    return np.array_equal(values[np.lexsort((values, grouping.bag_of_row))], low + positions)

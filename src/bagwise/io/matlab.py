@@ -93,6 +93,11 @@ def _read_cells(
             raise ValueError(f"{key!r} gives bags different numbers of labels. Give each bag one.")
         labels = np.array(vectors).T
     if labels.ndim == 1 or 1 in labels.shape:
+        if options.label_column not in (None, key):
+            raise ValueError(
+                f"There are no labels {options.label_column!r} for {option('label_column')}. "
+                f"The variables are {quoted(variables, 20)}."
+            )
         return Contents(bags, _coded(labels).as_labels(options, remarks).texts(), format_name)
     if not _is_numeric(labels) or not np.isin(labels, (-1, 0, 1)).all():
         raise ValueError(f"The label matrix {key!r} must hold only 1, and 0 or -1.")

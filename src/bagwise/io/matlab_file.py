@@ -87,7 +87,7 @@ class _Hdf5Reader:
     def _read(self, item: Any) -> Any:
         if "MATLAB_sparse" in item.attrs:
             return self._read_sparse(item)
-        is_opaque = isinstance(item, h5py.Group) or "MATLAB_object_decode" in item.attrs
+        is_opaque = not isinstance(item, h5py.Dataset) or "MATLAB_object_decode" in item.attrs
         if is_opaque or item.attrs.get("MATLAB_empty"):
             return np.empty((0, 0))
         values = np.atleast_2d(self._load(item)).T

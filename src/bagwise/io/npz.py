@@ -4,6 +4,7 @@ import math
 import zipfile
 import zlib
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -81,7 +82,7 @@ def load_npz(path: Path) -> dict[str, NDArray[Any]]:
                     check_memory(n_bytes, f"Array {name!r}, of shape {shape},")
                     file.seek(0)
                     arrays[name] = np.lib.format.read_array(file, allow_pickle=False)
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
         raise ValueError(f"It is not a whole .npz file: {error}.") from None
     version = arrays.get("format_version", np.array(FORMAT_VERSION))
     if version.shape or version.dtype.kind not in "iu" or version > FORMAT_VERSION:
@@ -94,10 +95,13 @@ def load_npz(path: Path) -> dict[str, NDArray[Any]]:
 
 def read_npy_header(file: IO[bytes], what: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """Return the shape and type that a .npy file declares, refusing pickled objects."""
-    if np.lib.format.read_magic(file) == (1, 0):
-        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
-    else:
-        shape, _, dtype = np.lib.format.read_array_header_2_0(file)
+    try:
+        if np.lib.format.read_magic(file) == (1, 0):
+            shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+        else:
+            shape, _, dtype = np.lib.format.read_array_header_2_0(file)
+    except (ValueError, SyntaxError, TokenError) as error:
+        raise ValueError(f"{what} is not a whole NumPy array: {error}") from None
     if dtype.hasobject:
         raise ValueError(
             f"{what} holds pickled Python objects, which could run code and are never loaded. "

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from bagwise.io import column_names
-from bagwise.io.column_names import columns_named, name_key, require_column
+from bagwise.io.column_names import columns_named, loose_name, name_key, require_column
 from bagwise.io.contents import Remarks, quoted
 from bagwise.io.grouping import Coded, Grouping
 from bagwise.io.options import ReadOptions, option
@@ -38,9 +38,11 @@ def find_roles(table: Table, ignored: set[int], options: ReadOptions, remarks: R
         bag, label = _guess_from_values(table, bag, label, ignored | {group}, options, remarks)
         return Roles(bag, label, group)
 
-    features = {*options.model_features, *options.keep_columns}
+    features = {loose_name(str(name)) for name in (*options.model_features, *options.keep_columns)}
     taken = ignored | set(given.values())
-    free = ["" if at in taken or name in features else name for at, name in enumerate(names)]
+    free = [
+        "" if at in taken or loose_name(name) in features else name for at, name in enumerate(names)
+    ]
     if bag is None:
         bag = _bag_by_name(table, free, group)
         free[bag] = ""
@@ -71,6 +73,14 @@ def _bag_by_name(table: Table, free: list[str], group: int | None) -> int:
             f"Either {free[best]!r} (a bag for each row) or {free[coarser[0]]!r} could hold the "
             f"bag. Choose with {option('bag_column')}."
         )
+    # Slides that are numbered anew for each patient must not become one bag.
+    for person in columns_named(free, column_names.PERSON)[:1]:
+        ids = _code(table, best)
+        if "" not in ids.values and not Grouping(ids).agrees(_code(table, person)):
+            raise ValueError(
+                f"The same {free[best]!r} occurs with more than one {free[person]!r}. Give each "
+                f"bag an id of its own, or say which column holds it with {option('bag_column')}."
+            )
     return best
 
 

@@ -52,6 +52,11 @@ class Table:
         """A column's name, or its number from 1 if it has none."""
         return self.header[column] or str(column + 1)
 
+    def is_padding(self, column: int) -> bool:
+        """Whether a column has neither name nor values, as spreadsheets leave beside a table."""
+        cells = self.columns[column]
+        return not self.header[column] and all(is_blank(part).all() for part in (cells[:1], cells))
+
     def where(self, row: int) -> str:
         """Say where a row is: ``line 7``."""
         return f"{self.unit} {self.lines[row]}"

@@ -16,9 +16,10 @@ from bagwise.io.table import Table, cell_text, text_columns
 from bagwise.limits import check_memory
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 PARQUET_SUFFIXES = (".parquet", ".pq")
-TABLE_SUFFIXES = TEXT_SUFFIXES + WORKBOOK_SUFFIXES + PARQUET_SUFFIXES
+_OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
+TABLE_SUFFIXES = TEXT_SUFFIXES + WORKBOOK_SUFFIXES + PARQUET_SUFFIXES + _OTHER_WORKBOOKS
 
 _BYTES_PER_SHEET_CELL = 150  # calamine's copy, a Python object and its text
 
@@ -30,6 +31,8 @@ def read_table(
     suffix = path.suffix.lower()
     if suffix in WORKBOOK_SUFFIXES:
         return _read_workbook(path, options, remarks), "spreadsheet"
+    if suffix in _OTHER_WORKBOOKS:
+        raise ValueError(f"Save this {suffix} workbook as .xlsx or CSV.")
     if suffix in PARQUET_SUFFIXES:
         return _read_parquet(path), "Parquet table"
     return read_delimited(path, options, remarks, as_text=as_text), "text table"
@@ -39,7 +42,10 @@ def _read_parquet(path: Path) -> Table:
     try:
         scan = pl.scan_parquet(path, glob=False)
         n_rows = scan.select(pl.len()).collect().item()
-        check_memory(16 * n_rows * len(scan.collect_schema()), f"A table of {n_rows:,} rows")
+        what = f"A table of {n_rows:,} rows"
+        check_memory(16 * n_rows * len(scan.collect_schema()), what)
+        n_columns = len(Table.from_frame(scan.head(1).collect()).columns)  # with vectors spread
+        check_memory(16 * n_rows * n_columns, what)
         return Table.from_frame(scan.collect())
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise ValueError(f"It is not a whole Parquet file: {error}") from None
@@ -49,10 +55,9 @@ def _read_workbook(path: Path, options: ReadOptions, remarks: Remarks) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                unpacked = sum(member.file_size for member in archive.infolist())
-            check_memory(6 * unpacked, "This workbook", "Save the table as CSV or Parquet.")
+        with zipfile.ZipFile(path) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+        check_memory(6 * unpacked, "This workbook", "Save the table as CSV or Parquet.")
         with CalamineWorkbook.from_path(path) as workbook:
             if options.sheet is not None and options.sheet not in workbook.sheet_names:
                 raise ValueError(
@@ -60,9 +65,8 @@ def _read_workbook(path: Path, options: ReadOptions, remarks: Remarks) -> Table:
                     f"The sheets are {quoted(workbook.sheet_names)}."
                 )
             wanted = workbook.sheet_names if options.sheet is None else [options.sheet]
-            knows_merges = path.suffix.lower() != ".ods"
-            sheets = {name: _sheet_cells(workbook, name, knows_merges) for name in wanted}
-    except (CalamineError, zipfile.BadZipFile) as error:
+            sheets = {name: _sheet_cells(workbook, name) for name in wanted}
+    except (CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
         raise ValueError(f"It cannot be opened as a workbook: {error}") from None
     chosen = _choose_sheet(sheets)
     remarks.note(f"Read sheet {chosen!r}.")
@@ -72,14 +76,14 @@ def _read_workbook(path: Path, options: ReadOptions, remarks: Remarks) -> Table:
     return Table(columns, names, np.arange(start, len(cells)) + 1, "row").without_blank_rows()
 
 
-def _sheet_cells(workbook: Any, name: str, knows_merges: bool) -> list[list[str]]:
+def _sheet_cells(workbook: Any, name: str) -> list[list[str]]:
     """Return a sheet as text. A cell that is merged downwards, such as an id, fills its rows."""
-    sheet = workbook.get_sheet_by_name(name, load_merged_cells=knows_merges)
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
     n_cells = (sheet.total_height + 1) * (sheet.total_width + 1)
     check_memory(_BYTES_PER_SHEET_CELL * n_cells, f"Sheet {name!r}")
     rows = sheet.to_python(skip_empty_area=False)
     cells = [[cell_text(value) for value in row] for row in rows]
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges if knows_merges else ():
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
         for row in cells[top + 1 : bottom + 1]:
             row[left : left + 1] = cells[top][left : left + 1]
     return cells

@@ -18,7 +18,7 @@ def write_long_table(bags: Bags, y: NDArray[Any] | None, path: Path) -> None:
     """Write one row per instance, as CSV, TSV or Parquet according to the suffix."""
     names = bags.feature_names or [f"f{number + 1}" for number in range(bags.n_features)]
     _check_readable(bags, names)
-    per_bag = {"bag": bags.ids, "label": y, "group": bags.groups}
+    per_bag = {"bag": bags.ids, "label": y, "group_id": bags.groups}
     columns = {
         name: np.repeat(values, bags.sizes)
         for name, values in per_bag.items()
