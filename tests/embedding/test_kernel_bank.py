@@ -113,8 +113,19 @@ def test_many_bags_switch_to_landmarks_and_small_classes_keep_anchors(monkeypatc
     assert bank.uses_landmarks
     assert training.kernel(0).shape == (200, 20)
     assert strata[training.anchors].sum() >= 2
+    assert len(training.witnesses) == 66
+    assert not np.isin(training.witnesses, training.anchors).any()
     assert len(bank.roster) == bank.space.vectors.shape[1] == 40
     assert bank.roster.ids[bank.anchors].astype(int).tolist() == training.anchors.tolist()
+
+
+def test_witnesses_are_whole_groups_and_give_nothing_to_the_landmarks():
+    groups = np.arange(260) // 2
+    bags = Bags(np.random.default_rng(0).normal(size=(260, 1, 3)), groups=groups)
+    bank, training = fit_bank(bags, landmarks=200)
+    gave = cdist(bags.instances, bank.space.landmarks).min(axis=1) < 1e-5
+    np.testing.assert_array_equal(np.flatnonzero(~gave), training.witnesses)
+    assert set(np.bincount(groups[training.witnesses])) == {0, 2}
 
 
 def test_the_exact_path_refuses_what_cannot_fit(monkeypatch):

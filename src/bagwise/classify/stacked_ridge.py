@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import nnls
 
 from bagwise.bags import Bags
 from bagwise.blockwise import map_blocks
@@ -15,6 +14,7 @@ from bagwise.messages import track
 from bagwise.parameters import COUNT
 from bagwise.registry import storable
 from bagwise.solvers.kernel_ridge import fit_kernel_ridge
+from bagwise.solvers.mixture import fit_shares
 
 Floats = NDArray[np.floating[Any]]
 Codes = NDArray[np.int64]
@@ -60,10 +60,7 @@ class StackedRidge:
             for m in track(range(len(MEMBERS)), "Fitting kernels")
         ]
         held_out = np.stack([fit.held_out for fit in fits], axis=-1)
-        shares = nnls(held_out[0].reshape(-1, len(fits)), targets.ravel())[0]
-        if not shares.any():  # no member predicts anything
-            shares = np.ones(len(fits))
-        shares /= shares.sum()
+        shares = fit_shares(held_out[0], codes)
         weights = shares[:, None, None] * np.array([fit.weights for fit in fits])
         return cls(bank, shares, weights), list(held_out @ shares)
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bagwise.bags import Bags
+from bagwise.embedding.bank_sampling import Mask, choose_anchors, reserve_bags, sample_instances
 from bagwise.embedding.exact_space import ExactSpace, Floats, Positions, TrainingCosines
 from bagwise.embedding.landmark_space import LandmarkSpace, choose_landmarks
 from bagwise.embedding.roster import Roster
@@ -32,6 +33,7 @@ RETAINED_BAGS = 5_000
 
 _SAMPLE_PER_LANDMARK = 8
 _SAMPLE_SIZE = 1024
+_UNITS_TO_RESERVE = 120
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,14 @@ class TrainingKernels:
         The training bags that the bank remembers.
     units : ndarray of shape (n_bags,)
         Bags that share a number, being of one group or copies, must be held out together.
+    witnesses : ndarray of int
+        The bags whose held-out scores are like a new bag's: the reserved ones, if there are any.
     """
 
     anchors: Positions
     retained: Positions
     units: Positions
+    witnesses: Positions
     bandwidths: Floats
     cosines: TrainingCosines
 
@@ -84,6 +89,9 @@ class KernelBank:
     space : ExactSpace or LandmarkSpace
     roster : Roster
         The retained training bags.
+    reserved : ndarray of bool
+        Which of them gave nothing to the landmarks and anchors. Those that did are expressed
+        better than a new bag is, so their held-out scores are too good.
     anchors : ndarray of int
         Positions in `roster`.
     bandwidths : ndarray of shape (n_members,)
@@ -93,6 +101,7 @@ class KernelBank:
 
     space: ExactSpace | LandmarkSpace
     roster: Roster
+    reserved: Mask
     anchors: Positions
     bandwidths: Floats
     usual_distances: Floats
@@ -184,6 +193,7 @@ def fit_bank(
         Classes, so that small ones get anchors when not every bag can be one.
     random_state : int or None
     """
+    strata = np.zeros(len(bags)) if strata is None else strata
     return _fit(bags, Roster.of(bags), landmarks, strata, np.random.default_rng(random_state))
 
 
@@ -201,56 +211,63 @@ def extend_bank(
     An exact bank is fitted afresh. One with landmarks keeps its views and draws further landmarks
     from `bags`, in proportion to their share of the bags or of the classes.
     """
-    rng = np.random.default_rng(random_state)
-    roster, old = bank.roster[staying] + Roster.of(bags), bank.space
+    rng, added, old = np.random.default_rng(random_state), Roster.of(bags), bank.space
+    roster = bank.roster[staying] + added
     if isinstance(old, ExactSpace):
         return _fit(_join(old.bags[staying], bags), roster, landmarks, strata, rng)
-    new_classes = 1 - len(np.unique(strata[: len(staying)])) / len(np.unique(strata))
-    share = max(new_classes, len(bags) / len(roster))
+    earlier, later = np.split(strata, [len(staying)])
+    share = max(1 - len(np.unique(earlier)) / len(np.unique(strata)), len(bags) / len(roster))
     count = int(np.ceil(share * (_landmark_count(landmarks, bags) or N_LANDMARKS)))
-    sample = _sample_instances(bags, _SAMPLE_PER_LANDMARK * count, rng)
+    reserved = reserve_bags(added.units(), later, rng) & bank.reserved.any()
+    sample = sample_instances(bags, reserved, _SAMPLE_PER_LANDMARK * count, rng)
     points = np.concatenate([old.landmarks, choose_landmarks(old.views, sample, count, rng)])
     space = LandmarkSpace.build(old.views, points, bags, old.vectors[:, staying])
-    return _finish(space, space.training_cosines, roster, strata, rng)
+    reserved = np.append(bank.reserved[staying], reserved)
+    return _finish(space, space.training_cosines, roster, reserved, strata, rng)
 
 
 def _fit(
     bags: Bags,
     roster: Roster,
     landmarks: str | bool | int,
-    strata: NDArray[Any] | None,
+    strata: NDArray[Any],
     rng: np.random.Generator,
 ) -> tuple[KernelBank, TrainingKernels]:
-    if not (count := _landmark_count(landmarks, bags)):
-        _check_exact_fits(bags)
-    sample = _sample_instances(bags, max(_SAMPLE_SIZE, _SAMPLE_PER_LANDMARK * count), rng)
-    views = fit_views(bags, roster.units(), sample, rng)
+    count, units = _landmark_count(landmarks, bags), roster.units()
+    reserved = np.zeros(len(bags), bool)
     if not count:
-        return _finish(*ExactSpace.fit(views, bags), roster, strata, rng)
+        _check_exact_fits(bags)
+    elif count < bags.n_instances and units.max() + 1 >= _UNITS_TO_RESERVE:
+        reserved = reserve_bags(units, strata, rng)
+    sample = sample_instances(bags, reserved, max(_SAMPLE_SIZE, _SAMPLE_PER_LANDMARK * count), rng)
+    views = fit_views(bags, units, sample, rng)
+    if not count:
+        return _finish(*ExactSpace.fit(views, bags), roster, reserved, strata, rng)
     space = LandmarkSpace.build(views, choose_landmarks(views, sample, count, rng), bags)
-    return _finish(space, space.training_cosines, roster, strata, rng)
+    return _finish(space, space.training_cosines, roster, reserved, strata, rng)
 
 
 def _finish(
     space: ExactSpace | LandmarkSpace,
     cosines: TrainingCosines,
     roster: Roster,
-    strata: NDArray[Any] | None,
+    reserved: Mask,
+    strata: NDArray[Any],
     rng: np.random.Generator,
 ) -> tuple[KernelBank, TrainingKernels]:
-    n_bags = len(roster)
-    anchors = retained = np.arange(n_bags)
-    if isinstance(space, LandmarkSpace) and n_bags > EXACT_BAGS:
-        anchors = _choose_anchors(np.zeros(n_bags) if strata is None else strata, rng)
+    anchors = retained = np.arange(len(roster))
+    if isinstance(space, LandmarkSpace) and len(roster) > EXACT_BAGS:
+        anchors = choose_anchors(strata, reserved, N_ANCHORS, rng)
         others = rng.permutation(np.setdiff1d(retained, anchors))
         retained = np.union1d(anchors, others[: RETAINED_BAGS - len(anchors)])
         space = replace(space, vectors=space.vectors[:, retained])
-    some = rng.permutation(n_bags)[:256]
+    some = rng.permutation(len(roster))[:256]
     gaps = [_median_gap(cosines(member, some, some)) for member in range(len(MEMBERS))]
     bandwidths = 2 * np.array(gaps) / np.sqrt([gamma for _, gamma, _ in MEMBERS])
-    positions = np.searchsorted(retained, anchors)
-    bank = KernelBank(space, roster[retained], positions, bandwidths, _usual_distances(space, rng))
-    return bank, TrainingKernels(anchors, retained, roster.units(), bandwidths, cosines)
+    positions, usual = np.searchsorted(retained, anchors), _usual_distances(space, rng)
+    bank = KernelBank(space, roster[retained], reserved[retained], positions, bandwidths, usual)
+    witnesses = np.flatnonzero(reserved) if reserved.any() else np.arange(len(roster))
+    return bank, TrainingKernels(anchors, retained, roster.units(), witnesses, bandwidths, cosines)
 
 
 def _kernel(cosines: Floats, bandwidth: Any) -> Floats:
@@ -269,7 +286,8 @@ def _slopes(weights: Floats, bandwidths: Floats, totals: Floats, cosines: Floats
 
 
 def _median_gap(cosines: Floats) -> float:
-    gaps = 1 - cosines[cosines < 1 - 1e-5]  # the rest are copies, to within rounding
+    gaps = 1 - cosines[np.triu_indices_from(cosines, 1)]
+    gaps = gaps[gaps > 1e-5]  # the rest are copies, to within rounding
     return float(np.median(gaps)) if gaps.size else 1.0
 
 
@@ -290,22 +308,6 @@ def _check_exact_fits(bags: Bags) -> None:
         f"Comparing every instance of {len(bags):,} bags with every other",
         'Leave landmarks="auto", which scales.',
     )
-
-
-def _sample_instances(bags: Bags, count: int, rng: np.random.Generator) -> NDArray[Any]:
-    """Draw instances so that every bag has an equal say, whatever its size."""
-    chances = np.repeat(1 / bags.sizes, bags.sizes) / len(bags)
-    rows = rng.choice(bags.n_instances, min(count, bags.n_instances), replace=False, p=chances)
-    return bags.take_instances(np.sort(rows))
-
-
-def _choose_anchors(strata: NDArray[Any], rng: np.random.Generator) -> Positions:
-    """Give each stratum anchors in proportion to the square root of its size."""
-    turns = np.empty(len(strata))
-    for stratum in np.unique(strata):
-        inside = np.flatnonzero(strata == stratum)
-        turns[inside] = rng.permutation(len(inside)) / np.sqrt(len(inside))
-    return np.sort(np.argsort(turns, kind="stable")[:N_ANCHORS])
 
 
 def _usual_distances(space: ExactSpace | LandmarkSpace, rng: np.random.Generator) -> Floats:

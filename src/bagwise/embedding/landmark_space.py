@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import cholesky, lapack
+from scipy.sparse import csc_array
 from scipy.special import softmax
 
 from bagwise.bags import Bags
@@ -23,10 +24,16 @@ from bagwise.embedding.views import (
     weigh_instances,
 )
 from bagwise.limits import check_memory
-from bagwise.pairwise import instance_kernel, pooled_instance_kernel, self_kernels
+from bagwise.pairwise import (
+    instance_kernel,
+    nearest_neighbors,
+    pooled_instance_kernel,
+    self_kernels,
+)
 from bagwise.registry import storable
 
 _JITTER = 1e-3
+_LLOYD_ROUNDS = 3
 _PIECE_SIZE = 512
 
 
@@ -42,7 +49,7 @@ class LandmarkSpace:
     ----------
     views : tuple of View
     landmarks : ndarray of shape (n_landmarks, n_features)
-        Unscaled training instances.
+        Unscaled centres of clusters of training instances.
     whiteners : ndarray of shape (n_views, n_gammas, n_landmarks, n_landmarks)
         The inverse Cholesky factors of the landmarks' kernels.
     vectors : float16 ndarray of shape (n_members, n_bags, n_landmarks)
@@ -80,7 +87,7 @@ class LandmarkSpace:
 
     @property
     def known_instances(self) -> NDArray[Any]:
-        """The training instances that are retained."""
+        """What stands for the training instances."""
         return self.landmarks
 
     @property
@@ -89,10 +96,15 @@ class LandmarkSpace:
         return np.arange(len(self.landmarks))
 
     def training_cosines(self, member: int, rows: Positions, columns: Positions) -> Floats:
-        """Compare training bags with each other: shape (len(rows), len(columns))."""
+        """Compare training bags with each other: shape (len(rows), len(columns)).
+
+        A bag's cosine with itself is 1 only where every bag is a column. Otherwise it stays that
+        of its projection: a peak that only the anchors had would set them apart from other bags.
+        """
         vectors = self.vectors[member]
         cosines: Floats = vectors[rows].astype(np.float32) @ vectors[columns].astype(np.float32).T
-        cosines[rows[:, None] == columns] = 1
+        if len(columns) == len(vectors):
+            cosines[rows[:, None] == columns] = 1
         return cosines
 
     def cosines(self, index: int, block: Bags, columns: Positions) -> Floats:
@@ -177,17 +189,31 @@ class LandmarkSpace:
 def choose_landmarks(
     views: tuple[View, ...], sample: NDArray[Any], count: int, rng: np.random.Generator
 ) -> NDArray[Any]:
-    """Draw rows of `sample`: half as the uniform weighting would, half as the rarity one would."""
+    """Summarise `sample` by weighted k-means, in which both weightings have an equal say.
+
+    Averaging removes noise, so centres express far more of the data than drawn instances do.
+    """
+    if count >= len(sample):
+        return sample
     by_rarity = np.mean([softmax(view.emphasis(sample)) for view in views], axis=0)
     chances = (by_rarity + 1 / len(sample)) / 2
-    return rng.choice(sample, min(count, len(sample)), replace=False, p=chances)
+    # Squared distances under this scaling are the mean of those in the views.
+    scale = np.mean([view.scaler.scale**-2 for view in views], axis=0) ** -0.5
+    scaler = replace(views[0].scaler, scale=scale)
+    points = scaler.transform_instances(sample)
+    centres = rng.choice(points, count, replace=False, p=chances)
+    for _ in range(_LLOYD_ROUNDS):
+        nearest = np.unique(nearest_neighbors(points, centres, 1)[1][:, 0], return_inverse=True)[1]
+        shares = (chances / np.bincount(nearest, chances)[nearest]).astype(np.float32)
+        centres = csc_array((shares, nearest, np.arange(len(points) + 1))) @ points
+    return np.asarray(centres * scale + scaler.centre)
 
 
 def _whiteners(view: View, landmarks: NDArray[Any]) -> NDArray[np.float32]:
-    points, identity = view.scaler.transform_instances(landmarks), np.eye(len(landmarks))
-    kernels = (instance_kernel(points, points, gamma, np.float64) for gamma in GAMMAS)
-    factors = (cholesky(kernel + _JITTER * identity, lower=True) for kernel in kernels)
-    return np.array([solve_triangular(each, identity, lower=True) for each in factors], np.float32)
+    points, jitter = view.scaler.transform_instances(landmarks), _JITTER * np.eye(len(landmarks))
+    kernels = (instance_kernel(points, points, gamma, np.float64) + jitter for gamma in GAMMAS)
+    factors = (cholesky(kernel, lower=True) for kernel in kernels)
+    return np.array([lapack.dtrtri(factor, lower=True)[0] for factor in factors], np.float32)
 
 
 def _run_starts(starts: Positions) -> Positions:

@@ -32,17 +32,21 @@ class NoveltyCalibration:
     design_effect : float
         How many of these bags are worth one independent bag: 1 without groups, and up to a
         group's size when its bags all score alike.
+    n_training_bags : int
+        Of which these are all or a part.
     """
 
     novelty: Floats
     design_effect: float
+    n_training_bags: int
 
     @classmethod
-    def fit(cls, novelty: Floats, units: Codes) -> Self:
+    def fit(cls, novelty: Floats, units: Codes, n_training_bags: int) -> Self:
         """Take each bag's novelty when it was held out together with the rest of its unit."""
         ranks = rankdata(novelty) - (len(novelty) + 1) / 2
         alone, together = np.sum(ranks**2), np.sum(np.bincount(units, ranks) ** 2)
-        return cls(np.sort(novelty), max(1.0, float(together / alone)) if alone else 1.0)
+        design_effect = max(1.0, float(together / alone)) if alone else 1.0
+        return cls(np.sort(novelty), design_effect, n_training_bags)
 
     @property
     def lowest_rate(self) -> float:
@@ -69,16 +73,17 @@ class NoveltyCalibration:
 
     def describe_shortage(self, rate: float) -> str:
         """Say how many training bags `rate` needs."""
-        needed = math.ceil(self.design_effect * (1 / rate - 1) - _ROUNDING)
+        bags_each = self.design_effect * self.n_training_bags / len(self.novelty)
+        needed = math.ceil(bags_each * (1 / rate - 1) - _ROUNDING)
         grouped = ", because bags of one group score alike" if self.design_effect > 1 else ""
         return (
             f"A false-novel rate of {rate:g} needs at least {needed:,} training bags{grouped}; "
-            f"there are {len(self.novelty):,}."
+            f"there are {self.n_training_bags:,}."
         )
 
 
 def choose_rate(
-    calibration: NoveltyCalibration, held_out: Floats, class_held_out: Floats, codes: Codes
+    held_out: Floats, class_held_out: Floats, codes: Codes, lowest_rate: float
 ) -> float:
     """Return the rate, up to `HIGHEST_AUTOMATIC_RATE`, with the best macro-F1 in a rehearsal.
 
@@ -86,32 +91,31 @@ def choose_rate(
 
     Parameters
     ----------
-    calibration : NoveltyCalibration
     held_out, class_held_out : ndarray of shape (n_bags, n_classes)
         Class scores with the bag left out, and with its whole class left out. Novelty is one
         minus the top score.
     codes : ndarray of shape (n_bags,)
+    lowest_rate : float
     """
     n_bags, n_classes = held_out.shape
     # With two classes the rehearsal's model knows only one, and says little about the real model.
-    if n_classes == 2 or calibration.lowest_rate > HIGHEST_AUTOMATIC_RATE:
+    if n_classes == 2 or lowest_rate > HIGHEST_AUTOMATIC_RATE:
         return HIGHEST_AUTOMATIC_RATE
     known_novelty, unknown_novelty = 1 - held_out.max(axis=1), 1 - class_held_out.max(axis=1)
     called, miscalled = held_out.argmax(axis=1), class_held_out.argmax(axis=1)
     softness = max(0.1 * float(known_novelty.std()), _ROUNDING)
 
     def macro_f1(rate: float) -> float:
-        threshold = calibration.threshold(rate)
+        threshold = np.quantile(known_novelty, 1 - rate, method="weibull")
         accepted = expit((threshold - known_novelty) / softness)
         missed = expit((threshold - unknown_novelty) / softness) / n_classes
         right = np.bincount(codes, accepted * (called == codes))
-        claims = np.bincount(called, accepted, n_classes) + np.bincount(
-            miscalled, missed, n_classes
-        )
+        claims = np.bincount(called, accepted, n_classes)
+        claims += np.bincount(miscalled, missed, n_classes)
         n_unknown = n_bags / n_classes
         caught, rejected = n_unknown - missed.sum(), n_bags - accepted.sum()
         known_f1 = 2 * right / (claims + np.bincount(codes))
         return float(known_f1.sum() + 2 * caught / (n_unknown + caught + rejected))
 
-    rates = np.linspace(calibration.lowest_rate, HIGHEST_AUTOMATIC_RATE, _RATES_TRIED)
+    rates = np.linspace(lowest_rate, HIGHEST_AUTOMATIC_RATE, _RATES_TRIED)
     return max(rates.tolist(), key=macro_f1)

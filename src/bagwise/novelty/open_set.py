@@ -60,8 +60,8 @@ class OpenSetClassifier(OpenSetEstimator):
     expected_false_novel_rate_ : float
     held_out_accuracy_ : ndarray of shape (n_classes,)
         The share of each class's training bags whose top held-out score is for that class.
-    held_out_novelty_ : ndarray of shape (n_training_bags,)
-        In rising order.
+    held_out_novelty_ : ndarray
+        What `threshold_` is a quantile of, in rising order.
     n_bags_seen_ : int
     ridge_ : StackedRidge
     codes_ : ndarray of int
@@ -113,7 +113,7 @@ class OpenSetClassifier(OpenSetEstimator):
 
     @property
     def held_out_novelty_(self) -> Floats:
-        """The novelty of each training bag while it was held out, in rising order."""
+        """The novelty of training bags while they were held out, in rising order."""
         return self.calibration_.novelty
 
     def set_false_novel_rate(self, rate: float | str) -> Self:
@@ -188,9 +188,14 @@ class OpenSetClassifier(OpenSetEstimator):
         self.ridge_ = replace(ridge, weights=ridge.weights / scales)
         self.codes_ = codes[training.retained]
         self.held_out_accuracy_ = np.bincount(codes, held_out.argmax(axis=1) == codes) / sizes
-        self.temperature_ = fit_temperature(held_out, codes)
-        self.calibration_ = NoveltyCalibration.fit(1 - held_out.max(axis=1), training.units)
-        self.automatic_rate_ = choose_rate(self.calibration_, held_out, class_held_out, codes)
+        witnesses = training.witnesses
+        self.temperature_ = fit_temperature(held_out[witnesses], codes[witnesses])
+        self.calibration_ = NoveltyCalibration.fit(
+            1 - held_out[witnesses].max(axis=1), training.units[witnesses], len(codes)
+        )
+        self.automatic_rate_ = choose_rate(
+            held_out, class_held_out, codes, self.calibration_.lowest_rate
+        )
         self._check_promise()
 
     def _check_promise(self) -> None:

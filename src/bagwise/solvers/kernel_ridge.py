@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import cholesky, lapack, solve_triangular
+from scipy.linalg import cholesky, lapack
 
 Floats = NDArray[np.floating[Any]]
 Positions = NDArray[np.int64]
@@ -93,7 +93,7 @@ def _fit_anchored(
     for rows in runs:
         scaled = kernel[rows] / roots[rows]
         normal += scaled.T @ scaled
-    whitener = solve_triangular(cholesky(normal), np.eye(rank))
+    whitener = lapack.dtrtri(cholesky(normal))[0]
     features, solution = np.empty_like(kernel), np.zeros((rank, targets.shape[1]))
     for rows in runs:
         features[rows] = whitened = (kernel[rows] / roots[rows]) @ whitener
