@@ -37,7 +37,7 @@ class MiGraph(ClosedSetEstimator):
     """
 
     _constraints = {"C": POSITIVE, "gamma": POSITIVE, "scaling": UNIT_SCALING}
-    tuning_grid = {"gamma": [0.5, 2.0, 4.0], "scaling": ["auto", "floored"]}
+    tuning_grid = [{"scaling": ["auto"]}, {"scaling": ["floored"], "gamma": [0.25, 1.0, 2.0, 4.0]}]
 
     def __init__(self, *, C: float = 10.0, gamma: float = 2.0, scaling: str = "auto") -> None:
         self.C = C

@@ -70,7 +70,7 @@ def solve_key_instance_svm(
         else kernel[~in_positive_bag].compress(~in_positive_bag, axis=1)
     )
     ridge = 1 / np.repeat(costs, [n_keys, n_negatives])
-    beta = np.zeros(len(signed))
+    beta: Floats = np.zeros(len(signed))
     selections, key_rows, mixture, history = [], [], np.empty(0), []
     selection = means[is_positive]
     while True:

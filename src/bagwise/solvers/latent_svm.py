@@ -123,7 +123,8 @@ def _alternate(
     working = np.zeros(len(kernel), bool)
     for side in (np.flatnonzero(signs > 0), np.flatnonzero(signs < 0)):
         working[side[:: 1 + len(side) // _GROWTH]] = True
-    seen, history = set(), []
+    seen: set[bytes] = set()
+    history: list[float] = []
     while len(history) < max_iter and signs.tobytes() not in seen:
         seen.add(signs.tobytes())
         coefficients, intercept, scores = _train(kernel, signs, working, C)
