@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from bagwise.bags import Bags, as_bags
 from bagwise.io import arff, bag_files, c45, npz
 from bagwise.io.column_names import require_column
-from bagwise.io.contents import Contents, Remarks
+from bagwise.io.contents import Contents, Remarks, quoted
 from bagwise.io.grouping import Coded
 from bagwise.io.label_table import attach_labels, options_for_data, read_label_table
 from bagwise.io.leaks import drop_label_leaks, without_features
@@ -207,6 +207,8 @@ def _read_source(source: Any, options: ReadOptions, remarks: Remarks) -> Content
     if suffix in _C45_SUFFIXES:
         return c45.read_c45(path, options, remarks)
     contents = _read_arrays(path, suffix, encoder, options, remarks)
+    if options.named_columns and options.labels is None and suffix not in (".mat", ".h5ad"):
+        remarks.warn(f"This data has no column {quoted(options.named_columns)}, so none was used.")
     return _without_ignored(contents, options)
 
 

@@ -159,6 +159,11 @@ def test_unlabelled_slides_merge_by_a_table_of_cases(read):
     assert (contents.y, contents.bags.sizes.tolist()) == (None, [5, 4, 5])
 
 
+def test_a_bag_column_that_does_nothing_is_pointed_out(read, folder):
+    assert "--merge-groups" in read(bag_column="case_id").warnings[0]
+    assert "no column 'case_id'" in read_contents(folder, bag_column="case_id").warnings[0]
+
+
 def test_a_group_column_that_does_nothing_is_refused(folder):
     with pytest.raises(ValueError, match="--group-column"):
         read_bags(folder, group_column="case_id")

@@ -51,6 +51,11 @@ def attach_labels(
     bags = contents.bags
     finder = _BagFinder(bags.ids.tolist())
     id_column = _id_column(table, finder, options)
+    if _given(table, options.bag_column) not in (None, id_column):
+        remarks.warn(
+            f"Column {options.bag_column!r} of the table of labels names no bag, so it was not "
+            f"taken as the id; {option('merge_groups')} makes one bag of each group."
+        )
     table = _with_header(table, id_column, finder, remarks)
     lacks_id = is_blank(table.columns[id_column])
     places = [table.where(int(row)) for row in np.flatnonzero(lacks_id)]
