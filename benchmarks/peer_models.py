@@ -1,4 +1,4 @@
-"""Other libraries' bag classifiers behind one `fit` and `predict`, for two classes coded 0 and 1."""
+"""Other libraries' bag classifiers behind one `fit` and `predict`, for the classes 0 and 1."""
 
 import numpy as np
 import torch

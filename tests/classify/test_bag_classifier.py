@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from bagwise import BagClassifier, Bags
+from bagwise import BagClassifier, Bags, BagwiseWarning
 from bagwise.classify.pooled_ridge import PooledRanks, PooledZScores, fit_pooled_ridges
 from bagwise.embedding import kernel_bank
 from bagwise.predictions import prediction_table
@@ -47,6 +47,14 @@ def test_near_copies_of_a_patient_do_not_flatter_the_model():
     grouped = BagClassifier().fit(bags, y, groups=patients)
     assert grouped.held_out_accuracy_.mean() < 0.68
     assert grouped.predict_proba(rng.normal(size=(50, 4, 6))).max(axis=1).mean() < 0.65
+
+
+def test_with_nothing_to_hold_out_the_model_warns_and_claims_no_certainty():
+    with pytest.warns(BagwiseWarning, match=r"single bag or group: \[0, 1, 2\]"):
+        model = BagClassifier().fit(*with_keys(30, 0), groups=["one patient"] * 30)
+    bags, y = with_keys(30, 1)
+    assert model.score(bags, y) > 0.9
+    assert model.predict_proba(bags).max() < 0.6
 
 
 def test_keys_speak_for_their_class_and_against_the_others(model):

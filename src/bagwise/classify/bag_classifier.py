@@ -8,10 +8,11 @@ from scipy.special import softmax
 
 from bagwise.bags import Bags
 from bagwise.base import ClosedSetEstimator, Codes, Floats
-from bagwise.classify.pooled_ridge import fit_pooled_ridges
+from bagwise.classify.pooled_ridge import PooledRidge, fit_pooled_ridges
 from bagwise.classify.stacked_ridge import StackedRidge
 from bagwise.embedding.kernel_bank import LANDMARKS_RULE, fit_bank
 from bagwise.embedding.pooling import pool_bags
+from bagwise.messages import warn
 from bagwise.parameters import POSITIVE, Rule
 from bagwise.solvers.mixture import fit_shares
 from bagwise.solvers.temperature import fit_temperature
@@ -74,12 +75,19 @@ class BagClassifier(ClosedSetEstimator):
         )
         self.ridge_, (by_kernels,) = StackedRidge.fit(bank, training, codes, penalty=self.penalty)
         self.pooled_ridges_, by_pooling = fit_pooled_ridges(bags, training, codes, self.penalty)
-        by_member = np.stack([by_kernels, *by_pooling], axis=-1)
+        # With a single group held out, every score is 0 but for rounding, which must not be fitted.
+        by_member = np.stack([by_kernels, *by_pooling], axis=-1).round(6)
         self.shares_ = fit_shares(by_member, codes)
         held_out = by_member @ self.shares_
         is_right = held_out.argmax(axis=1) == codes
         self.held_out_accuracy_ = np.bincount(codes, is_right) / np.bincount(codes)
         self.temperature_ = fit_temperature(held_out, codes)
+        n_units = np.bincount(np.unique([codes, training.units], axis=1)[0])
+        if lonely := self.classes_[n_units == 1].tolist():
+            warn(
+                f"These classes have a single bag or group: {lonely}. Their held-out accuracy "
+                "means nothing, and the probabilities are less sure than they could be."
+            )
 
     def _class_scores(self, bags: Bags) -> Floats:
         return self._mix(self.ridge_.scores(bags), bags)
@@ -91,8 +99,9 @@ class BagClassifier(ClosedSetEstimator):
         return {"class_scores": scores, "probabilities": probabilities, "similar": similar}
 
     def _instance_scores(self, bags: Bags, codes: Codes) -> Floats:
-        members = zip((self.ridge_, *self.pooled_ridges_), self.shares_, strict=True)
-        return sum(share * each.instance_scores(bags, codes) for each, share in members if share)
+        members: list[StackedRidge | PooledRidge] = [self.ridge_, *self.pooled_ridges_]
+        in_use = np.flatnonzero(self.shares_)
+        return self.shares_[in_use] @ [members[i].instance_scores(bags, codes) for i in in_use]
 
     def _mix(self, by_kernels: Floats, block: Bags) -> Floats:
         pooled = pool_bags(block)

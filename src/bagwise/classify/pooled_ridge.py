@@ -121,7 +121,7 @@ def fit_pooled_ridges(
     (n_bags, n_classes).
     """
     pooled = pool_bags(bags[training.anchors])
-    scalings = PooledRanks.fit(pooled), PooledZScores.fit(pooled)
+    scalings: tuple[Scaling, ...] = PooledRanks.fit(pooled), PooledZScores.fit(pooled)
     if len(pooled) == len(bags):
         blocks = [[scaling.transform(pooled) for scaling in scalings]]
     else:

@@ -111,7 +111,7 @@ def discover_classes(
     vectors = _embed(model, batch, is_novel, rng)
     owners = Roster.of(batch).units()
     members = np.flatnonzero(is_novel) if n_groups else _in_novel_company(vectors, is_novel, owners)
-    groups = []
+    groups: list[CandidateClass] = []
     for rows in _cluster(vectors, members, owners, n_groups, rng):
         if n_groups or len(rows) >= SMALLEST_GROUP:
             labels[rows] = len(groups)
@@ -211,8 +211,9 @@ def _describe(
 
 def _summarise(assessment: NoveltyAssessment, groups: Sequence[CandidateClass]) -> str:
     if not groups:
-        unless = f" No {SMALLEST_GROUP} of them form a group." * (assessment.found is not False)
-        return assessment.summary + unless
+        if assessment.found is False or not assessment.n_novel:
+            return assessment.summary
+        return f"{assessment.summary} They form no group of {SMALLEST_GROUP} or more like bags."
     *larger, last = (f"{group.size:,}" for group in groups)
     if not larger:
         return f"{assessment.summary} One candidate class holds {last} of the novel bags."
