@@ -43,6 +43,7 @@ def planted(n_bags, seed):
     codes = np.arange(n_bags) % 3
     bags = [rng.normal(size=(rng.integers(3, 6), 5)) for _ in codes]
     for bag, code in zip(bags, codes, strict=True):
+        bag[:2] *= 0.5
         bag[:2, code] += 7
     return bags, codes
 
