@@ -8,6 +8,7 @@ import bagwise
 from bagwise import Bags, MIENMetric
 from bagwise.metrics import open_set_f1
 from bagwise.novelty import kept_bags, super_bag, super_bag_builder
+from bagwise.novelty.mien_training import _match
 
 NAMES = np.array(["a", "b", "c", "a long name"])
 
@@ -150,6 +151,15 @@ def test_the_tensor_is_never_stored():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 * len(bags) * 200 * bags.n_instances / 10
+
+
+def test_a_huge_bag_is_matched_in_pieces_with_the_same_result(model, monkeypatch):
+    bag = np.random.default_rng(0).normal(size=(900, 8))
+    expected = model.super_bag_distances([bag])
+    positions = _match(model.scaler_, model.super_bags_, Bags([bag]))
+    monkeypatch.setattr(super_bag, "BLOCK_VALUES", 400 * 8)
+    np.testing.assert_allclose(model.super_bag_distances([bag]), expected, rtol=1e-5)
+    np.testing.assert_array_equal(_match(model.scaler_, model.super_bags_, Bags([bag])), positions)
 
 
 def test_too_large_a_fit_is_refused(monkeypatch):

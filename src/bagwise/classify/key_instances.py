@@ -99,13 +99,11 @@ def _mmdl_scores(bags: Bags, codes: Codes, scaler: Scaler, rng: np.random.Genera
 def _apply_mmdl(
     detectors: list[tuple[Floats, Floats]], scaler: Scaler, block: Bags, codes: Codes
 ) -> Floats:
-    scores = np.empty(block.n_instances)
-    owners = codes[block.bag_index]
-    for code in np.unique(codes):
+    scores = []
+    for bag, code in zip(scaler.transform(block), codes, strict=True):
         weights, intercepts = detectors[code]
-        points = scaler.transform_instances(block.instances[owners == code])
-        scores[owners == code] = (points @ weights + intercepts).max(axis=1)
-    return scores
+        scores.append((bag @ weights.astype(bag.dtype) + intercepts).max(axis=1))
+    return np.concatenate(scores)
 
 
 def _unfitted(detector: Any, rng: np.random.Generator) -> Any:

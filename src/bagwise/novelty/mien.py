@@ -15,7 +15,7 @@ from bagwise.messages import warn
 from bagwise.novelty.kept_bags import KeptBags, balanced_sample
 from bagwise.novelty.mien_objective import RankingLoss
 from bagwise.novelty.mien_training import TrainingPairs, learn_metric
-from bagwise.novelty.super_bag import metric_map, sort_instances
+from bagwise.novelty.super_bag import is_huge, metric_map, shortlist, sort_instances
 from bagwise.novelty.super_bag_builder import draw_bases, gather_super_bags
 
 _SMALLEST_MARGIN = 1e-3  # a collapsed metric leaves distances that differ only by rounding
@@ -241,6 +241,8 @@ class MIENMetric(OpenSetEstimator):
         return to_meta[:, None] - to_classes, novelty
 
     def _distances(self, bags: Bags) -> Floats:
+        if is_huge(bags):
+            bags, _ = shortlist(bags[0], self.scaler_, self.super_bags_)
         scaled, _ = sort_instances(self.scaler_.transform(bags))
         columns = [
             each.distances(scaled, *self._parts(k)) for k, each in enumerate(self.super_bags_)

@@ -15,7 +15,15 @@ from bagwise.embedding.scaling import Scaler
 from bagwise.limits import check_memory
 from bagwise.messages import track
 from bagwise.novelty.mien_objective import BasisWeightProblem, InstanceWeightProblem, RankingLoss
-from bagwise.novelty.super_bag import Positions, SuperBag, basis_terms, member_terms, metric_map
+from bagwise.novelty.super_bag import (
+    Positions,
+    SuperBag,
+    basis_terms,
+    is_huge,
+    member_terms,
+    metric_map,
+    shortlist,
+)
 from bagwise.pairwise import nearest_positions
 from bagwise.solvers.projected_gradient import minimize_nonnegative
 
@@ -54,9 +62,8 @@ class TrainingPairs:
             f"MIENMetric on {len(bags):,} bags and super-bags of {ends[-1]:,} members",
             "Set prototypes=True or a lower max_bags, or use OpenSetClassifier.",
         )
-        members = np.concatenate([super_bag.members for super_bag in super_bags])
         blocks = map_blocks(
-            partial(_match, scaler, members), bags, description="Matching instances"
+            partial(_match, scaler, super_bags), bags, description="Matching instances"
         )
         self.nearest = np.concatenate(list(blocks))
 
@@ -98,7 +105,11 @@ class TrainingPairs:
         return np.asarray(kept)
 
 
-def _match(scaler: Scaler, members: Floats, block: Bags) -> Positions:
+def _match(scaler: Scaler, super_bags: Sequence[SuperBag], block: Bags) -> Positions:
+    members = np.concatenate([super_bag.members for super_bag in super_bags])
+    if is_huge(block):
+        short, rows = shortlist(block[0], scaler, super_bags)
+        return rows.astype(np.int32)[nearest_positions(scaler.transform(short), members)]
     return nearest_positions(scaler.transform(block), members)
 
 

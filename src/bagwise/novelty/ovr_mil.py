@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.metrics import f1_score
 
 from bagwise import parameters as rules
 from bagwise.bags import Bags
@@ -31,7 +32,7 @@ class OVRMIL(OpenSetEstimator):
     C : float
         The price of one bag's slack.
     gamma : float, optional
-        As in `MiGraph`. By default 2 or 8, whichever is more accurate in three inner folds.
+        As in `MiGraph`. By default 2 or 8, whichever has the higher macro-F1 in three inner folds.
     scaling : {"auto", "centred", "floored"}, optional
         By default "centred" or "floored", chosen together with `gamma`.
     novel_label : optional
@@ -75,7 +76,7 @@ class OVRMIL(OpenSetEstimator):
             SCALABLE_ADVICE,
         )
         held_out = self._try_kernels(bags, codes)
-        scaling, gamma = max(held_out, key=lambda key: np.sum(held_out[key].argmax(1) == codes))
+        scaling, gamma = max(held_out, key=lambda key: _macro_f1(held_out[key], codes))
         self.classifier_ = MiGraph(C=self.C, gamma=gamma, scaling=scaling).fit(bags, codes)
         novelty = -held_out[scaling, gamma].max(axis=1)
         if np.isfinite(novelty).all():
@@ -117,3 +118,9 @@ class OVRMIL(OpenSetEstimator):
             codes = np.where(is_novel, self._class_scores(bags).argmax(axis=1), codes)
         signs = np.where(is_novel, -1, 1)[bags.bag_index]
         return np.asarray(signs * self.classifier_._instance_scores(bags, codes))
+
+
+def _macro_f1(scores: Floats, codes: Codes) -> float:
+    """Count a rejection as a miss: a kernel can rank the classes well yet reject most bags."""
+    predicted = np.where(scores.max(axis=1) >= 0, scores.argmax(axis=1), NOVEL)
+    return float(f1_score(codes, predicted, labels=np.unique(codes), average="macro"))

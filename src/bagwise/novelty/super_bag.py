@@ -5,14 +5,17 @@ member s_v, the distance is ``α D[i] w``. D itself would take gigabytes, so its
 are computed from the positions of the x̂_iv and from the instances projected on the bases.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.utils import gen_batches
 
-from bagwise.bags import Bags
+from bagwise.bags import BLOCK_VALUES, Bags
 from bagwise.base import Floats
+from bagwise.embedding.scaling import Scaler
 from bagwise.pairwise import nearest_positions, squared_distances
 from bagwise.registry import storable
 
@@ -141,6 +144,27 @@ class SuperBag:
     def _in_use(self, weights: Floats) -> tuple[Floats, Floats]:
         """Drop the members of weight 0, often half of them."""
         return self.members[weights > 0], (self.shares * weights)[weights > 0]
+
+
+def shortlist(
+    bag: Floats, scaler: Scaler, super_bags: Sequence[SuperBag]
+) -> tuple[Bags, NDArray[np.intp]]:
+    """Cut a huge unscaled bag to instances that include every member's nearest, a piece at a time.
+
+    The distances stay the same, and the bag is never copied whole. Also returns the rows kept.
+    """
+    members = np.concatenate([each.members for each in super_bags])
+    found = []
+    for piece in gen_batches(len(bag), max(1, BLOCK_VALUES // bag.shape[1])):
+        nearest = nearest_positions(Bags([scaler.transform_instances(bag[piece])]), members)
+        found.append(piece.start + np.unique(nearest).astype(np.intp))
+    rows = np.concatenate(found)
+    return Bags([bag[rows]]), rows
+
+
+def is_huge(block: Bags) -> bool:
+    """Tell whether a block is one bag that is larger than a block should be."""
+    return len(block) == 1 and block.n_instances * block.n_features > BLOCK_VALUES
 
 
 def sort_instances(bags: Bags) -> tuple[Bags, NDArray[np.intp]]:
