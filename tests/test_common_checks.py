@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::bagwise.BagwiseWarning", "error
 
 BUILDERS = {
     f"{method.estimator}:{name}": (name, method.job) for name, method in METHODS.items()
-} | {"UnlabelledAsNegative:pooling": ("pooling", "pu")}
+} | {"UnlabelledAsNegative:mi-svm-bag": ("mi-svm-bag", "pu")}
 NAMES = np.array(["a", "bb", "c"])
 
 

@@ -47,6 +47,7 @@ def test_missing_labels_are_recognised(y):
     ("call", "message"),
     [
         (lambda: labels.choose_novel_label(np.array(["novel", "x"])), "novel_label"),
+        (lambda: labels.choose_novel_label(np.array(["Novel", "x"])), "named 'Novel'"),
         (lambda: labels.encode_classes(np.array([0.5, 1.0])), "measurement"),
         (lambda: labels.encode_classes(np.array([1, "a"], object)), "all text or all numbers"),
         (lambda: labels.as_labels(np.eye(2), 2), "one label per bag"),
@@ -62,3 +63,8 @@ def test_bad_labels_are_refused(call, message):
 @pytest.mark.parametrize("marks", [["1", "0"], ["1", ""], ["TRUE", "False"], ["1", "-1"]])
 def test_marks_read_from_a_text_file_are_understood(marks):
     assert labels.encode_marks(np.array(marks))[1].tolist() == [True, False]
+
+
+def test_spellings_of_one_label_share_a_key():
+    keys = [labels.spelling_key(text) for text in (" Big Cat", "bigcat", "1.0", "1", "1.05", "01")]
+    assert keys == ["bigcat", "bigcat", "1", "1", "1.05", "01"]

@@ -1,5 +1,6 @@
 """Labels in, predictions out: classes, missing labels, the novel marker and PU marks."""
 
+import re
 from collections import Counter
 from numbers import Real
 from typing import Any
@@ -61,8 +62,8 @@ def encode_classes(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64
 
 
 def spelling_key(text: str) -> str:
-    """Return what is left of a label without its letter case and spaces."""
-    return "".join(text.split()).casefold()
+    """Return what is left of a label without its letter case, its spaces or a number's ".0"."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", "".join(text.split()).casefold())
 
 
 def near_duplicates(classes: NDArray[Any]) -> list[str]:
@@ -81,9 +82,9 @@ def choose_novel_label(classes: NDArray[Any], requested: Any = None) -> Any:
         marker = int(min(known)) - 1 if -1 in known else -1
     elif marker is None:
         marker = b"novel" if classes.dtype.kind == "S" else "novel"
-    if marker in known:
+    if clash := [name for name in known if name == marker or _read_alike(name, marker)]:
         raise ValueError(
-            f"A class is named {marker!r}, which is the marker for novel bags. Rename the class, "
+            f"A class is named {clash[0]!r}, which is the marker for novel bags. Rename the class, "
             "or set novel_label (--novel-label) to something else."
         )
     return marker
@@ -125,6 +126,10 @@ def encode_marks(marks: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     if is_labelled.all():
         raise ValueError("There are no unlabelled bags: every bag is marked positive.")
     return np.array([marks[~is_labelled].max(), 1], dtype=marks.dtype), is_labelled
+
+
+def _read_alike(first: Any, second: Any) -> bool:
+    return spelling_key(str(first)) == spelling_key(str(second))
 
 
 def _is_blank(label: Any) -> bool:

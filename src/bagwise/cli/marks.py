@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bagwise.cli.output import say
+from bagwise.labels import spelling_key
 
 
 def require_labels(y: NDArray[Any] | None) -> NDArray[Any]:
@@ -23,7 +24,7 @@ def mark_positives(y: NDArray[Any] | None, positive: str) -> tuple[NDArray[np.bo
     """
     texts = require_labels(y).astype(str)
     counts = Counter(texts.tolist())
-    alike = [label for label in counts if label.strip().casefold() == positive.strip().casefold()]
+    alike = [label for label in counts if spelling_key(label) == spelling_key(positive)]
     label = positive if positive in counts or len(alike) != 1 else alike[0]
     if label not in counts:
         raise ValueError(f"No bag is labelled {positive!r}. The labels are: {_listed(counts)}.")
