@@ -103,8 +103,15 @@ def test_a_rate_too_small_says_how_many_bags_it_needs():
 
 def test_with_too_few_bags_for_any_promise_only_far_bags_are_novel():
     with pytest.warns(BagwiseWarning, match="at least 9 training bags"):
-        model = OpenSetClassifier().fit(*draw([3, 2, 1], 0))
+        model = OpenSetClassifier().fit(*draw([2, 2, 2], 0))
     assert model.is_novel([*TEST[:80], TEST[0] + 100]).tolist() == [False] * 80 + [True]
+
+
+def test_the_user_is_told_when_a_class_or_everything_is_one_group():
+    with pytest.warns(BagwiseWarning, match=r"one bag or one group: \['c'\]"):
+        OpenSetClassifier().fit(TRAIN[:63], Y[:63], groups=np.minimum(np.arange(63), 60))
+    with pytest.raises(ValueError, match="all of one group"):
+        OpenSetClassifier().fit(TRAIN, Y, groups=["site"] * 90)
 
 
 @both_paths

@@ -25,7 +25,7 @@ def sample_instances(
 ) -> NDArray[Any]:
     """Draw instances of the bags not `reserved`, each bag having an equal say whatever its size."""
     chances = np.repeat(~reserved / bags.sizes, bags.sizes)
-    count = min(count, np.count_nonzero(chances))
+    count = min(count, int(np.count_nonzero(chances)))
     rows = rng.choice(bags.n_instances, count, replace=False, p=chances / chances.sum())
     return bags.take_instances(np.sort(rows))
 

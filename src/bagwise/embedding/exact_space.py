@@ -65,11 +65,6 @@ class ExactSpace:
         """Compare `block` with training bags in one view: shape (4, len(block), len(columns))."""
         return self._compare(index, block)[0][..., columns]
 
-    def cosines_among(self, index: int, bags: Bags) -> Floats:
-        """Compare `bags` with each other in one view: shape (4, len(bags), len(bags))."""
-        view, loaded = self.views[index], bags.load()
-        return _among(view.scaler.transform(loaded), view.weights(loaded))[0]
-
     def influence(
         self, index: int, block: Bags, columns: Positions, slopes_of: Callable[[Floats], Floats]
     ) -> tuple[Floats, Floats]:

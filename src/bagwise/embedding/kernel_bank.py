@@ -165,10 +165,6 @@ class KernelBank:
                 similarity[rows] += np.tensordot(shares[members], kernels, 1)
         return scores, self.roster.ids[np.argsort(-similarity, axis=1, kind="stable")[:, :n]]
 
-    def cosines_among(self, bags: Bags) -> Floats:
-        """Return the cosines c between new bags, shape (n_members, len(bags), len(bags))."""
-        return np.concatenate([self.space.cosines_among(i, bags) for i in range(len(SCALINGS))])
-
     def _view_kernels(self, index: int, block: Bags, columns: Positions) -> Floats:
         bandwidths = self.bandwidths.reshape(-1, PER_VIEW, 1, 1)[index]
         return _kernel(self.space.cosines(index, block, columns), bandwidths)

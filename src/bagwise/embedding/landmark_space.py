@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -110,14 +109,6 @@ class LandmarkSpace:
     def cosines(self, index: int, block: Bags, columns: Positions) -> Floats:
         """Compare `block` with training bags in one view: shape (4, len(block), len(columns))."""
         return self._embed(index, block)[0] @ self._training(index, columns).swapaxes(1, 2)
-
-    def cosines_among(self, index: int, bags: Bags) -> Floats:
-        """Compare `bags` with each other in one view: shape (4, len(bags), len(bags))."""
-        embedded = map_blocks(partial(self._embed, index), bags, description="Embedding bags")
-        vectors = np.concatenate([each[0] for each in embedded], axis=1)
-        cosines: Floats = vectors @ vectors.swapaxes(1, 2)
-        cosines[:, np.arange(len(bags)), np.arange(len(bags))] = 1
-        return cosines
 
     def influence(
         self, index: int, block: Bags, columns: Positions, slopes_of: Callable[[Floats], Floats]

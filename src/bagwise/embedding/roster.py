@@ -64,5 +64,5 @@ class Roster:
 
 
 def _digests(block: Bags) -> NDArray[np.uint64]:
-    hashes = b"".join(sha256(np.ascontiguousarray(bag)).digest()[:8] for bag in block)
+    hashes = b"".join(sha256(np.ascontiguousarray(bag).data).digest()[:8] for bag in block)
     return np.frombuffer(hashes, "<u8")

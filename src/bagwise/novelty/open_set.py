@@ -176,6 +176,7 @@ class OpenSetClassifier(OpenSetEstimator):
         self.n_bags_seen_ = len(bags)
 
     def _learn(self, bank: KernelBank, training: TrainingKernels, codes: Codes) -> None:
+        self._check_units(training.units, codes)
         ridge, (held_out, class_held_out) = StackedRidge.fit(
             bank, training, codes, penalty=self.penalty, further_partitions=(codes,)
         )
@@ -198,6 +199,21 @@ class OpenSetClassifier(OpenSetEstimator):
         )
         self._check_promise()
 
+    def _check_units(self, units: Codes, codes: Codes) -> None:
+        """Make sure that something is left to learn from when a bag is held out."""
+        if not units.any():
+            raise ValueError(
+                "The training bags are all identical or all of one group, so none can be held out "
+                "to set the novelty threshold."
+            )
+        n_units = np.bincount(np.unique(np.stack([codes, units]), axis=1)[0])
+        if lone := self.classes_[n_units == 1].tolist():
+            warn(
+                f"These classes have only one bag or one group: {lone}. Nothing of them is left "
+                "when it is held out, so their held-out accuracy says nothing, and fewer bags are "
+                "called novel."
+            )
+
     def _check_promise(self) -> None:
         """Raise if the rate cannot be kept, and warn where far bags alone decide the threshold."""
         expected = self.expected_false_novel_rate_
@@ -209,8 +225,8 @@ class OpenSetClassifier(OpenSetEstimator):
             )
         elif expected > float(rate) + 1e-6:
             warn(
-                f"About {expected:.0%} of known bags will be called novel, because that many of "
-                "the training bags are far from all the others."
+                f"Up to {expected:.0%} of known bags may be called novel, because so many training "
+                "bags are far from all the others."
             )
 
     def _scores(self, bags: Bags) -> tuple[Floats, Floats]:

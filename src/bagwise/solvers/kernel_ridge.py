@@ -65,7 +65,7 @@ def _fit_square(
     system[np.diag_indices_from(system)] += penalties
     inverse = _invert(system)
     weights = inverse @ targets
-    held_out = []
+    held_out: list[Floats] = []
     for partition in partitions:
         residuals = np.empty_like(weights)
         for folds in _folds_by_size(partition):
@@ -99,7 +99,7 @@ def _fit_anchored(
         features[rows] = whitened = (kernel[rows] / roots[rows]) @ whitener
         solution += whitened.T @ (targets[rows] / roots[rows])
     fitted_residuals = targets / roots - features @ solution.astype(features.dtype)
-    held_out = []
+    held_out: list[Floats] = []
     for partition in partitions:
         residuals = np.empty_like(fitted_residuals)
         for folds in _folds_by_size(partition):
