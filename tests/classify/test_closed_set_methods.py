@@ -171,7 +171,8 @@ def fisher_vector(model, X):
 
 def vlad_vector(model, X):
     nearest = cdist(X, model.centres_).argmin(axis=1)
-    return np.concatenate([(X[nearest == k] - c).sum(axis=0) for k, c in enumerate(model.centres_)])
+    sums = [(X[nearest == k] - centre).sum(axis=0) for k, centre in enumerate(model.centres_)]
+    return np.concatenate([*sums, np.bincount(nearest, minlength=3)])
 
 
 @pytest.mark.parametrize(("name", "encode"), [("MiFV", fisher_vector), ("MiVLAD", vlad_vector)])

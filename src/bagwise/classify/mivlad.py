@@ -10,8 +10,8 @@ from bagwise.solvers.kmeans import kmeans
 class MiVLAD(CodebookClassifier):
     """A linear SVM on each bag's residuals from k-means centres (Wei, Wu, Zhou 2017).
 
-    For each centre c_k the vector holds ``Σ (x - c_k)`` over the bag's instances nearest to it.
-    An instance's score is the score that it would get as a bag of one.
+    For each centre c_k the vector holds ``Σ (x - c_k)`` over the bag's instances nearest to it,
+    and their number. An instance's score is the score that it would get as a bag of one.
 
     Parameters
     ----------
@@ -38,5 +38,7 @@ class MiVLAD(CodebookClassifier):
     def _encode(self, X: Floats) -> Floats:
         residuals = X[:, None] - self.centres_
         nearest = np.square(residuals).sum(axis=2).argmin(axis=1)
-        residuals[nearest[:, None] != np.arange(len(self.centres_))] = 0
-        return residuals.reshape(len(X), -1)
+        is_nearest = nearest[:, None] == np.arange(len(self.centres_))
+        residuals[~is_nearest] = 0
+        # Without the counts, a class with a centre of its own would sum to nothing but noise.
+        return np.hstack([residuals.reshape(len(X), -1), is_nearest])
