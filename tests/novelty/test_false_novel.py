@@ -25,6 +25,7 @@ def test_above_the_threshold_is_a_pvalue_within_the_rate_even_with_ties(rate):
 def test_the_automatic_rate_is_low_only_when_novel_bags_are_easy_to_tell():
     rng, codes = np.random.default_rng(0), np.arange(300) % 3
     held_out = np.eye(3)[codes] * rng.normal(0.8, 0.1, (300, 1))
+    calibration = NoveltyCalibration.fit(1 - held_out.max(axis=1), np.arange(300), 300)
     easy, hard = (np.eye(3)[codes - 1] * rng.normal(top, 0.1, (300, 1)) for top in (0.1, 0.65))
-    assert choose_rate(held_out, easy, codes, 0.003) < 0.01
-    assert 0.05 < choose_rate(held_out, hard, codes, 0.003) <= 0.1
+    assert choose_rate(calibration, held_out, easy, codes) < 0.01
+    assert 0.05 < choose_rate(calibration, held_out, hard, codes) <= 0.1

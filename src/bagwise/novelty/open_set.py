@@ -194,9 +194,7 @@ class OpenSetClassifier(OpenSetEstimator):
         self.calibration_ = NoveltyCalibration.fit(
             1 - held_out[witnesses].max(axis=1), training.units[witnesses], len(codes)
         )
-        self.automatic_rate_ = choose_rate(
-            held_out, class_held_out, codes, self.calibration_.lowest_rate
-        )
+        self.automatic_rate_ = choose_rate(self.calibration_, held_out, class_held_out, codes)
         self._check_promise()
 
     def _check_units(self, units: Codes, codes: Codes) -> None:
