@@ -1,5 +1,6 @@
-"""PUClassifier beyond accuracy: python benchmarks/pu_checks.py [ablation|explanations|rare|chance]...
+"""PUClassifier beyond accuracy: python benchmarks/pu_checks.py [CHECK]...
 
+The checks are ablation, explanations, rare and chance; the default is all.
 BAGWISE_DATA names the folder whose bags/ holds the data sets as .npz files.
 """
 

@@ -181,7 +181,8 @@ class MILBLE(HeldOutPUEstimator):
             f"MILBLE's embedding of {n_instances:,} labelled instances",
             "PUClassifier (--method pu) holds one vector per bag.",
         )
-        instances, filled, unlabelled = np.empty((n_instances, width), np.float32), 0, []
+        instances, filled = np.empty((n_instances, width), np.float32), 0
+        unlabelled: list[Floats] = []
         blocks = map_blocks(self._embed_block, bags, is_labelled, description="Embedding bags")
         for of_instances, of_bags in blocks:
             instances[filled : filled + len(of_instances)] = of_instances

@@ -20,7 +20,7 @@ from bagwise.pu.rankers import ChamferRanker, InstanceRanker, LandmarkRanker, Tr
 from bagwise.pu.references import References
 
 _FOLDS_PER_SIDE = 10
-_SLOPE_RANGE = (0.1, 30.0)
+_SLOPE_RANGE = (0.1, 10.0)  # a clean gap would drive the slope to infinity
 _RANKERS: dict[str, Any] = {
     "chamfer": ChamferRanker,
     "landmark": LandmarkRanker,
