@@ -77,11 +77,12 @@ class BagClassifier(ClosedSetEstimator):
         self.pooled_ridges_, by_pooling = fit_pooled_ridges(bags, training, codes, self.penalty)
         # With a single group held out, every score is 0 but for rounding, which must not be fitted.
         by_member = np.stack([by_kernels, *by_pooling], axis=-1).round(6)
-        self.shares_ = fit_shares(by_member, codes)
+        witnesses = training.witnesses
+        self.shares_ = fit_shares(by_member[witnesses], codes[witnesses])
         held_out = by_member @ self.shares_
         is_right = held_out.argmax(axis=1) == codes
         self.held_out_accuracy_ = np.bincount(codes, is_right) / np.bincount(codes)
-        self.temperature_ = fit_temperature(held_out, codes)
+        self.temperature_ = fit_temperature(held_out[witnesses], codes[witnesses])
         n_units = np.bincount(np.unique([codes, training.units], axis=1)[0])
         if lonely := self.classes_[n_units == 1].tolist():
             warn(
