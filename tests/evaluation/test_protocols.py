@@ -113,6 +113,15 @@ def test_data_that_a_protocol_cannot_split_is_named(protocol, sizes, options, me
         protocol.splits(dataset(sizes, **options))
 
 
+@pytest.mark.parametrize(
+    ("labels", "positive"),
+    [([-1.0, 1.0], None), ([False, True], None), (["0", "1"], 1.0), (["cat", "dog"], "Dog")],
+)
+def test_the_positive_class_is_found_however_it_is_spelled(labels, positive):
+    data = Dataset("toy", np.ones((2, 1, 1)), labels, positive=positive)
+    assert data.is_positive.tolist() == [False, True]
+
+
 def test_bags_without_a_label_are_left_out_and_counted():
     with pytest.warns(UserWarning, match="2 bags with no label"):
         data = Dataset("toy", np.ones((5, 1, 1)), ["a", "", "b", None, "b"])

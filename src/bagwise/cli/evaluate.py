@@ -167,10 +167,7 @@ def _datasets(paths: list[Path], positives: list[str], options: DataOptions) -> 
         name = stems[position] if stems.count(stems[position]) == 1 else str(path)
         contents = options.read(path)
         positive = positives[position % len(positives)] if positives else None
-        dataset = Dataset(name, contents.bags, contents.y)
-        spellings = {str(label): label for label in dataset.labels.tolist()}
-        dataset.positive = spellings.get(positive, positive) if positive else None
-        datasets.append(dataset)
+        datasets.append(Dataset(name, contents.bags, contents.y, positive=positive))
     return datasets
 
 

@@ -6,13 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bagwise.bags import Bags, as_bags
-from bagwise.labels import as_labels, is_missing
+from bagwise.labels import as_labels, is_missing, spelling_key
 from bagwise.messages import warn
 
-_USUAL_POSITIVES: dict[tuple[str, ...], str] = {
-    ("0", "1"): "1",
-    ("-1", "1"): "1",
-    ("false", "true"): "true",
+_USUAL_POSITIVES = {
+    frozenset(map(spelling_key, pair)): spelling_key(pair[1])
+    for pair in [("0", "1"), ("-1", "1"), ("False", "True")]
 }
 
 
@@ -61,13 +60,15 @@ class Dataset:
     def is_positive(self) -> np.ndarray:
         """Mark the bags of the positive class."""
         classes = np.unique(self.labels).tolist()
-        if self.positive is None:
-            spellings = tuple(str(label).lower().removesuffix(".0") for label in classes)
-            if usual := _USUAL_POSITIVES.get(spellings):
-                return np.asarray(self.labels == classes[spellings.index(usual)])
-            problem = "say which class is positive (--positive, or positive= in Python)"
-        elif self.positive in classes:
+        spellings = [spelling_key(str(label)) for label in classes]
+        if self.positive in classes:
             return np.asarray(self.labels == self.positive)
+        if self.positive is None:
+            wanted = _USUAL_POSITIVES.get(frozenset(spellings))
+            problem = "say which class is positive (--positive, or positive= in Python)"
         else:
+            wanted = spelling_key(str(self.positive))
             problem = f"no bag has the positive label {self.positive!r}"
-        raise ValueError(f"{problem}. The labels are: {', '.join(map(repr, classes[:20]))}.")
+        if wanted is None or spellings.count(wanted) != 1:
+            raise ValueError(f"{problem}. The labels are: {', '.join(map(repr, classes[:20]))}.")
+        return np.asarray(self.labels == classes[spellings.index(wanted)])
