@@ -62,7 +62,7 @@ def score_variants(data, split):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     protocol = NovelClassProtocol(repeats=options.repeats, random_state=options.seed)

@@ -1,6 +1,6 @@
 """Simulate the share of known bags that OpenSetClassifier calls novel, beside the promised share.
 
-    python benchmarks/false_novel_rate.py [--runs 40]
+    python benchmarks/false_novel_rate.py [--runs 100]
 
 Every run draws new classes, training bags and test bags; with patients, test patients are new too.
 """
@@ -23,8 +23,8 @@ SCENARIOS = {
     "classes of 60, 30 and 10 bags": ([60, 30, 10], 1, 0, {}),
     "36 patients, 4 similar bags each": ([12] * 3, 4, 0.5, {}),
     "36 patients, 4 near copies each": ([12] * 3, 4, 0.99, {}),
-    "4 classes of 30 bags, 256 landmarks": ([30] * 4, 1, 0, {"landmarks": 256}),
-    "36 patients, similar bags, 256 landmarks": ([12] * 3, 4, 0.5, {"landmarks": 256}),
+    "4 classes of 45 bags, 128 landmarks": ([45] * 4, 1, 0, {"landmarks": 128}),
+    "3 classes of 30 bags, 128 landmarks": ([30] * 3, 1, 0, {"landmarks": 128}),
 }
 
 
@@ -58,7 +58,7 @@ def run(patients, per_patient, likeness, parameters, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=40)
+    parser.add_argument("--runs", type=int, default=100)
     runs = parser.parse_args().runs
     warnings.simplefilter("ignore", BagwiseWarning)
     print(f"{'percent called novel':42}", *(f"{rate!s:>11}" for rate in RATES), " refused")

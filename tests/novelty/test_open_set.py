@@ -3,6 +3,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.metrics import f1_score
 
 import bagwise
@@ -169,10 +170,16 @@ def test_similar_bags_and_the_one_pass_table(landmarks):
         model.similar_bags(TEST, n=0)
 
 
-@both_paths
+@pytest.fixture(params=["exact", "landmarks and bags", "landmarks alone"])
+def updatable(request, monkeypatch):
+    if request.param == "landmarks alone":
+        monkeypatch.setattr(kernel_bank, "RETAINED_VALUES", 0)
+    return OpenSetClassifier(landmarks=request.param != "exact" and 96).fit(TRAIN, Y)
+
+
 @pytest.mark.parametrize("lazy", [False, True])
-def test_a_loaded_model_learns_a_new_class(landmarks, lazy, tmp_path):
-    bagwise.save_model(fitted(landmarks), tmp_path / "model")
+def test_a_loaded_model_learns_a_new_class(updatable, lazy, tmp_path):
+    bagwise.save_model(updatable, tmp_path / "model")
     added, labels = draw([5, 0, 0, 30], 2)
     if lazy:
         added = Bags.from_loaders([bag.copy for bag in added], added.sizes, 8)
@@ -181,10 +188,10 @@ def test_a_loaded_model_learns_a_new_class(landmarks, lazy, tmp_path):
     assert np.mean(model.nearest_class(TEST) == TRUTH) > 0.98
     assert model.is_novel(TEST).mean() < 0.1
     assert model.is_novel(-np.array(list(TEST))).mean() > 0.9
-    assert len(model.held_out_novelty_) == 125
+    assert model.calibration_.n_training_bags == 125
     assert model.similar_bags(added[[-1]], n=1).tolist() == [["124"]]
-    if not landmarks:
-        scratch = OpenSetClassifier().fit([*TRAIN, *added], [*Y, *labels])
+    if kernel_bank.RETAINED_VALUES:
+        scratch = clone(model).fit([*TRAIN, *added], [*Y, *labels])
         np.testing.assert_allclose(model.novelty_score(TEST), scratch.novelty_score(TEST))
 
 
@@ -199,17 +206,14 @@ def test_updates_cross_over_to_landmarks_and_then_retain_a_bounded_sample(monkey
     assert np.mean(model.nearest_class(TEST) == TRUTH) > 0.98
 
 
-@both_paths
-def test_a_bag_given_again_takes_its_new_label(landmarks):
-    model = fitted(landmarks).partial_fit(TRAIN[60:], ["renamed"] * 30)
+def test_a_bag_given_again_takes_its_new_label(updatable):
+    model = updatable.partial_fit(TRAIN[60:], ["renamed"] * 30)
     assert model.classes_.tolist() == ["a", "b", "renamed"]
     assert len(model.codes_) == 90
 
 
-@both_paths
-def test_a_failed_update_changes_nothing(landmarks):
-    model = fitted(landmarks)
-    before = dict(vars(model))
+def test_a_failed_update_changes_nothing(updatable):
+    model, before = updatable, dict(vars(updatable))
     unreadable = Bags.from_loaders([lambda: np.full((6, 8), np.nan)], [6], 8)
     for bags, labels, message in [
         (TEST[:2], ["novel", "d"], "novel_label"),

@@ -30,6 +30,7 @@ EXACT_BAGS = 2_500
 N_LANDMARKS = 1024
 N_ANCHORS = 1024
 RETAINED_BAGS = 5_000
+RETAINED_VALUES = 2**25
 
 _SAMPLE_PER_LANDMARK = 8
 _SAMPLE_SIZE = 1024
@@ -175,6 +176,7 @@ def fit_bank(
     *,
     landmarks: str | bool | int = "auto",
     strata: NDArray[Any] | None = None,
+    updatable: bool = False,
     random_state: int | None = 0,
 ) -> tuple[KernelBank, TrainingKernels]:
     """Fit the bank, which needs no labels.
@@ -187,10 +189,14 @@ def fit_bank(
         or `EXACT_BAGS` bags.
     strata : ndarray of shape (n_bags,), optional
         Classes, so that small ones get anchors when not every bag can be one.
+    updatable : bool
+        Whether a bank with landmarks keeps the bags too, if they are at most `RETAINED_BAGS` and
+        hold at most `RETAINED_VALUES` numbers.
     random_state : int or None
     """
     strata = np.zeros(len(bags)) if strata is None else strata
-    return _fit(bags, Roster.of(bags), landmarks, strata, np.random.default_rng(random_state))
+    rng = np.random.default_rng(random_state)
+    return _fit(bags, Roster.of(bags), landmarks, strata, updatable, rng)
 
 
 def extend_bank(
@@ -204,13 +210,13 @@ def extend_bank(
 ) -> tuple[KernelBank, TrainingKernels]:
     """Return a bank of the retained bags at the positions `staying`, followed by `bags`.
 
-    An exact bank is fitted afresh. One with landmarks keeps its views and draws further landmarks
+    A bank that kept its bags is fitted afresh. Another keeps its views and takes further landmarks
     from `bags`, in proportion to their share of the bags or of the classes.
     """
     rng, added, old = np.random.default_rng(random_state), Roster.of(bags), bank.space
     roster = bank.roster[staying] + added
-    if isinstance(old, ExactSpace):
-        return _fit(_join(old.bags[staying], bags), roster, landmarks, strata, rng)
+    if old.bags is not None:
+        return _fit(_join(old.bags[staying], bags), roster, landmarks, strata, True, rng)
     earlier, later = np.split(strata, [len(staying)])
     share = max(1 - len(np.unique(earlier)) / len(np.unique(strata)), len(bags) / len(roster))
     count = int(np.ceil(share * (_landmark_count(landmarks, bags) or N_LANDMARKS)))
@@ -227,6 +233,7 @@ def _fit(
     roster: Roster,
     landmarks: str | bool | int,
     strata: NDArray[Any],
+    updatable: bool,
     rng: np.random.Generator,
 ) -> tuple[KernelBank, TrainingKernels]:
     count, units = _landmark_count(landmarks, bags), roster.units()
@@ -240,6 +247,9 @@ def _fit(
     if not count:
         return _finish(*ExactSpace.fit(views, bags), roster, reserved, strata, rng)
     space = LandmarkSpace.build(views, choose_landmarks(views, sample, count, rng), bags)
+    is_small = len(bags) <= RETAINED_BAGS and bags.n_instances * bags.n_features <= RETAINED_VALUES
+    if updatable and is_small:
+        space = replace(space, bags=Bags.from_matrix(bags.instances.copy(), bags.offsets))
     return _finish(space, space.training_cosines, roster, reserved, strata, rng)
 
 

@@ -52,12 +52,15 @@ class LandmarkSpace:
     whiteners : ndarray of shape (n_views, n_gammas, n_landmarks, n_landmarks)
         The inverse Cholesky factors of the landmarks' kernels.
     vectors : float16 ndarray of shape (n_members, n_bags, n_landmarks)
+    bags : Bags or None
+        The training bags, where they are kept so that an update can fit afresh.
     """
 
     views: tuple[View, ...]
     landmarks: NDArray[Any]
     whiteners: NDArray[np.float32]
     vectors: NDArray[np.float16]
+    bags: Bags | None = None
 
     @classmethod
     def build(

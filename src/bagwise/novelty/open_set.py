@@ -170,7 +170,11 @@ class OpenSetClassifier(OpenSetEstimator):
 
     def _fit(self, bags: Bags, codes: Codes) -> None:
         bank, training = fit_bank(
-            bags, landmarks=self.landmarks, strata=codes, random_state=self.random_state
+            bags,
+            landmarks=self.landmarks,
+            strata=codes,
+            updatable=True,
+            random_state=self.random_state,
         )
         self._learn(bank, training, codes)
         self.n_bags_seen_ = len(bags)
