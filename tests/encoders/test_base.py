@@ -11,6 +11,7 @@ from bagwise.encoders import SBNEncoder, TfidfEncoder, TriadEncoder, refit
 from bagwise.encoders.base import encoder_from_arrays
 from bagwise.encoders.cache import cache_folder
 from bagwise.encoders.reduction import fit_projection
+from bagwise.encoders.splits import refit_by_groups
 from bagwise.messages import BagwiseWarning
 
 
@@ -28,13 +29,27 @@ def documents(n, seed):
 
 def test_training_rows_project_as_far_as_new_rows():
     train, new = np.random.default_rng(0).normal(size=(2, 200, 1000))
-    components, projected = fit_projection(train, np.arange(0, 201, 2), 40)
+    components, projected = fit_projection(train, np.arange(200) // 2, 40)
 
     def length(rows):
         return np.linalg.norm(rows, axis=1).mean()
 
     assert length(train @ components.T) > 2.5 * length(new @ components.T)
     assert length(projected) == pytest.approx(length(new @ components.T), rel=0.1)
+
+
+@pytest.mark.parametrize("split", [False, True])
+def test_a_group_does_not_help_to_find_its_own_directions(split):
+    rng = np.random.default_rng(0)
+    shared = ["".join(rng.choice(list("AGILYMHRDE"), 60)) for _ in range(40)]
+    proteins = [sequence + end for sequence in shared for end in "AD"]
+    encoder = TriadEncoder(n_components=20)
+    bags = encoder.fit_transform(proteins[:60]).replace(groups=np.arange(60) // 2)
+    grouped = refit(bags, bags[:2])[0] if split else refit_by_groups(bags)
+    new = np.linalg.norm(grouped.encoder.transform(proteins[60:]).instances, axis=1).mean()
+    assert np.linalg.norm(bags.instances, axis=1).mean() > 1.5 * new
+    assert np.linalg.norm(grouped.instances, axis=1).mean() == pytest.approx(new, rel=0.2)
+    np.testing.assert_array_equal(grouped.groups, bags.groups)
 
 
 def test_an_encoder_works_in_a_pipeline():

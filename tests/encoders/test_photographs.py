@@ -4,7 +4,7 @@ import zlib
 import numpy as np
 import pytest
 
-from bagwise.encoders import SBNEncoder
+from bagwise.encoders import ImageEncoder, SBNEncoder
 from bagwise.encoders.photographs import find_mask, grid_boxes, open_photograph, region_boxes
 
 Image = pytest.importorskip("PIL.Image")
@@ -32,6 +32,17 @@ def test_greyscale_keeps_its_levels(pixels, tmp_path, dtype, factor):
     grey = pixels[..., 0]
     found = reopened(Image.fromarray(grey.astype(dtype) * factor), tmp_path / "a.png")
     np.testing.assert_array_equal(found, np.dstack([grey] * 3))
+
+
+def test_twelve_bits_in_a_sixteen_bit_file_are_not_left_nearly_black(tmp_path):
+    found = reopened(Image.fromarray(np.array([[0, 1365, 4095]], np.uint16)), tmp_path / "a.tif")
+    assert found[0, :, 0].tolist() == [0, 85, 255]
+
+
+def test_two_photographs_may_not_share_a_mask(pixels, tmp_path):
+    Image.fromarray(pixels).save(tmp_path / "1.png")
+    with pytest.raises(ValueError, match=r"cats/1\.jpg and dogs/1\.jpg would share"):
+        ImageEncoder(masks=tmp_path).transform({"cats/1.jpg": pixels, "dogs/1.jpg": pixels})
 
 
 def test_colours_hidden_by_transparency_do_not_show(pixels, tmp_path):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bagwise.encoders import TriadEncoder
+from bagwise.encoders import TriadEncoder, refit
 from bagwise.encoders.proteins import window_spans
 from bagwise.messages import BagwiseWarning
 
@@ -45,6 +45,18 @@ def test_a_bad_table_of_domains_is_explained(tmp_path, table, message):
     (tmp_path / "domains.csv").write_text(table)
     with pytest.raises(ValueError, match=message):
         TriadEncoder(domains=tmp_path / "domains.csv").transform({"p": "MKTAYIAK"})
+
+
+def test_new_proteins_do_not_get_the_training_domains(tmp_path):
+    (tmp_path / "old.csv").write_text("id,start,end\np,1,3\nq,1,4\nr,1,5\n")
+    (tmp_path / "new.csv").write_text("id,start,end\np,4,8\n")
+    proteins = {"p": "AAAEEEEE", "q": "LLLLKK", "r": "KKKKKD"}
+    bags = TriadEncoder(domains=tmp_path / "old.csv", n_components=1).fit_transform(proteins)
+    with pytest.raises(ValueError, match=r"set_params\(domains="):
+        bags.encoder.transform({"p": "DDDKKKKK"})
+    new = bags.encoder.set_params(domains=tmp_path / "new.csv").transform({"p": "DDDKKKKK"})
+    assert (new.origins["end"].tolist(), new.feature_names) == ([8], bags.feature_names)
+    assert refit(bags[1:], bags[:1])[1].origins["end"].tolist() == [3]
 
 
 def test_fasta_ids_are_the_first_word_of_each_header(tmp_path):

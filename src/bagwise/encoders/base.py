@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from bagwise.bags import Bags
 from bagwise.encoders.cache import Extract, FeatureCache, cache_folder
 from bagwise.encoders.files import Kind, find_files
-from bagwise.encoders.reduction import fit_projection
+from bagwise.encoders.reduction import fit_projection, held_out_units
 from bagwise.encoders.splits import bag_keys
 from bagwise.messages import track
 from bagwise.parameters import Rule, check_parameters
@@ -47,11 +47,14 @@ class Encoder(TransformerMixin, BaseEstimator):
     _constraints: ClassVar[dict[str, Rule]] = {}
     _feature_settings: ClassVar[tuple[str, ...]]  # the attributes on which `_extract` depends
     _inputs_per_task: ClassVar[int] = 8
+    _annotations: ClassVar[str | None] = None  # the parameter whose files describe given inputs
 
     n_components: int | None = None
     cache: bool = False
-    # On the encoder of training bags, for `refit`: each input by its bag's id and size.
+    # On the encoder of training bags, for `refit`: each input by its bag's id and size, and
+    # the encoder as it was before the fit.
     _inputs: dict[tuple[str, int], Any] | None = None
+    _before_fit: "Encoder | None" = None
 
     @property
     def learns(self) -> bool:
@@ -63,19 +66,23 @@ class Encoder(TransformerMixin, BaseEstimator):
         self.fit_transform(X)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Bags:
+    def fit_transform(self, X: Any, y: Any = None, groups: ArrayLike | None = None) -> Bags:
         """Fit on the inputs `X` and return their bags; `y` is not used.
 
-        With `n_components`, each bag is projected on directions found without it, so that training
-        bags look as new ones will. `transform` therefore gives the same inputs other values.
+        With `n_components`, each bag is projected on directions found without it or the rest of
+        its group, so that training bags look as new ones will. `transform` therefore gives the
+        same inputs other values. `groups` has one entry for each input.
         """
         check_parameters(self, self._constraints)
         inputs = self.collect(X)
+        units = held_out_units(groups, len(inputs))
         items = self._checked_items(inputs)
         fitted = clone(self)._pinned()
         extracts = fitted._extract_all(items)
         instances, offsets = _join(extracts)
-        features = fitted._learn(instances, offsets) if self.learns else instances
+        features = instances
+        if self.learns:
+            features = fitted._learn(instances, np.repeat(units, np.diff(offsets)))
         fitted.n_features_out_ = features.shape[1]
         for stale in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, stale)
@@ -83,7 +90,8 @@ class Encoder(TransformerMixin, BaseEstimator):
         bags = self._as_bags(features, offsets, extracts, list(inputs))
         if self.learns:
             bags.encoder._inputs = dict(zip(bag_keys(bags), inputs.values(), strict=True))
-        return bags
+            bags.encoder._before_fit = self.unfitted()
+        return bags if groups is None else bags.replace(groups=groups)
 
     def transform(self, X: Any) -> Bags:
         """Return the bags of the inputs `X`. An encoder that learns nothing needs no `fit`."""
@@ -149,6 +157,11 @@ class Encoder(TransformerMixin, BaseEstimator):
 
     def _checked_items(self, inputs: dict[str, Any]) -> list[Any]:
         """Look at every input before the slow work starts, and name all that are bad at once."""
+        if (name := self._annotations) and getattr(self, name) is True:
+            raise ValueError(
+                f"The training bags were made with {name}, so these {self.kind} need their own. "
+                f"Call model.encoder_.set_params({name}=...) first."
+            )
         prepare = self._preparer(list(inputs))
         items, problems = [], []
         for name, each in track(inputs.items(), f"Checking {self.kind}"):
@@ -204,6 +217,9 @@ class Encoder(TransformerMixin, BaseEstimator):
         for name, value in vars(self).items():
             if not name.startswith("_"):
                 setattr(encoder, name, _plain(value) if isinstance(value, os.PathLike) else value)
+        # Another photograph or protein of the same name must not get the training one's regions.
+        if self._annotations and getattr(self, self._annotations) is not None:
+            setattr(encoder, self._annotations, True)
         places = np.concatenate([extract.places for extract in extracts])
         return Bags.from_matrix(
             features.astype(np.float32, copy=False),
@@ -214,10 +230,10 @@ class Encoder(TransformerMixin, BaseEstimator):
             encoder=encoder,
         )
 
-    def _learn(self, instances: NDArray[Any], offsets: NDArray[np.int64]) -> NDArray[Any]:
+    def _learn(self, instances: NDArray[Any], units: NDArray[Any]) -> NDArray[Any]:
         self.mean_ = instances.mean(axis=0, dtype=np.float64).astype(np.float32)
         centred = instances - self.mean_
-        self.components_, features = fit_projection(centred, offsets, self.n_components or 0)
+        self.components_, features = fit_projection(centred, units, self.n_components or 0)
         return features
 
     def _apply(self, instances: NDArray[Any]) -> NDArray[Any]:

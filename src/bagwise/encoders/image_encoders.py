@@ -22,14 +22,14 @@ from bagwise.encoders.photographs import (
     region_boxes,
 )
 from bagwise.encoders.pretrained import (
-    PATH,
+    ANNOTATIONS,
     PRETRAINED_RULES,
     PretrainedEncoder,
     load_transformer,
     model_file,
 )
 from bagwise.messages import require_extra
-from bagwise.parameters import BOOLEAN, NONE, Rule, whole_number
+from bagwise.parameters import BOOLEAN, Rule, whole_number
 from bagwise.registry import storable
 
 _IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
@@ -130,10 +130,11 @@ class ImageEncoder(_PhotographEncoder, PretrainedEncoder):
     _constraints = PRETRAINED_RULES | {
         "patches": _between(1, 10_000),
         "whole_picture": BOOLEAN,
-        "masks": PATH | NONE,
+        "masks": ANNOTATIONS,
         "image_size": _between(16, 2048),
     }
     _feature_settings = ("revision_", "patches", "whole_picture", "has_masks", "image_size")
+    _annotations = "masks"
     _load = _VisionModel.load
 
     def __init__(
@@ -167,11 +168,19 @@ class ImageEncoder(_PhotographEncoder, PretrainedEncoder):
         return self.masks is not None
 
     def _preparer(self, ids: Sequence[str]) -> Callable[[str, Any], _Item]:
+        owners: dict[Path, str] = {}
+
         def prepare(bag_id: str, photograph: Any) -> _Item:
             with opened(photograph) as image:
                 boxes = grid_boxes(*image.size, self.patches)
             if self.masks is not None:
-                return _Item(photograph, find_mask(Path(self.masks), bag_id))
+                mask = find_mask(Path(self.masks), bag_id)
+                if (owner := owners.setdefault(mask, bag_id)) != bag_id:
+                    raise ValueError(
+                        f"{owner} and {bag_id} would share the mask {mask}. Lay the masks out "
+                        "like the photographs, in a folder outside theirs."
+                    )
+                return _Item(photograph, mask)
             if (boxes[:, :2] == boxes[:, 2:]).any():
                 raise ValueError(f"{bag_id} is too small to cut into {self.patches} patches.")
             return _Item(photograph)

@@ -118,7 +118,9 @@ def _to_eight_bits(image: "Image") -> "Image":
     if not image.mode.startswith(("I", "F")):
         return image
     pixels = np.nan_to_num(np.asarray(image, np.float32))
-    low, high = (0, 65535) if image.mode.startswith("I;16") else (pixels.min(), pixels.max())
+    low, high = pixels.min(), pixels.max()
+    if image.mode.startswith("I;16"):  # cameras store 10, 12 or 14 bits in such files
+        low, high = 0, next(2**bits - 1 for bits in (8, 10, 12, 14, 16) if high < 2**bits)
     levels = np.rint((pixels - low) * (255 / (high - low or 1))).astype(np.uint8)
     return require_extra("PIL.Image", "encoders").fromarray(levels)
 

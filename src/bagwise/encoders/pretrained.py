@@ -16,6 +16,7 @@ from bagwise.parameters import BOOLEAN, COUNT, NONE, Rule
 from bagwise.torch_device import find_device
 
 PATH = Rule("a name or path", lambda value: isinstance(value, str | os.PathLike))
+ANNOTATIONS = Rule("a path", lambda value: value is True or PATH.accepts(value)) | NONE
 PRETRAINED_RULES = {
     "model": PATH,
     "n_components": COUNT | NONE,

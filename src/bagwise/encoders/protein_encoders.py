@@ -11,7 +11,12 @@ from numpy.typing import NDArray
 
 from bagwise.encoders.base import Encoder
 from bagwise.encoders.cache import Extract
-from bagwise.encoders.pretrained import PATH, PRETRAINED_RULES, PretrainedEncoder, load_transformer
+from bagwise.encoders.pretrained import (
+    ANNOTATIONS,
+    PRETRAINED_RULES,
+    PretrainedEncoder,
+    load_transformer,
+)
 from bagwise.encoders.proteins import clean_sequence, read_domains, read_fasta, window_spans
 from bagwise.messages import require_extra, warn
 from bagwise.parameters import COUNT, NONE, whole_number
@@ -21,7 +26,7 @@ AMINO_ACID_GROUPS = ("AGV", "ILFP", "YMTSC", "HNQW", "RK", "DE")
 
 _GROUP_OF = {acid: group for group, acids in enumerate(AMINO_ACID_GROUPS) for acid in acids}
 _LONGEST_CONTEXT = 1022  # the most residues that ESM models were trained on
-_SPAN_RULES = {"window": whole_number(3), "domains": PATH | NONE}
+_SPAN_RULES = {"window": whole_number(3), "domains": ANNOTATIONS}
 
 
 class _Item(NamedTuple):
@@ -31,6 +36,7 @@ class _Item(NamedTuple):
 
 class _ProteinEncoder(Encoder):
     kind = "proteins"
+    _annotations = "domains"
 
     window: int
     domains: str | os.PathLike[str] | None

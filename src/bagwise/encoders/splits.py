@@ -1,5 +1,9 @@
 """Keep test bags out of whatever an encoder learns."""
 
+from typing import Any
+
+from sklearn.base import clone
+
 from bagwise.bags import Bags
 from bagwise.messages import warn
 
@@ -20,10 +24,23 @@ def refit(train: Bags, test: Bags) -> tuple[Bags, Bags]:
             "bags took part, the figures are optimistic: evaluate the raw files instead."
         )
         return train, test
-    fresh = encoder.unfitted()
-    new_train = fresh.fit_transform({key[0]: inputs[key] for key in bag_keys(train)})
-    new_test = fresh.transform({key[0]: inputs[key] for key in bag_keys(test)})
-    return new_train.replace(groups=train.groups), new_test.replace(groups=test.groups)
+    fresh = clone(encoder._before_fit)
+    new_train = fresh.fit_transform(_inputs_of(train), groups=train.groups)
+    return new_train, fresh.transform(_inputs_of(test)).replace(groups=test.groups)
+
+
+def refit_by_groups(bags: Bags) -> Bags:
+    """Fit TF-IDF or PCA again on bags that were given groups after it was fitted on them.
+
+    Any other bags are returned as they are.
+    """
+    if bags.groups is None or getattr(bags.encoder, "_inputs", None) is None:
+        return bags
+    return clone(bags.encoder._before_fit).fit_transform(_inputs_of(bags), groups=bags.groups)
+
+
+def _inputs_of(bags: Bags) -> dict[str, Any]:
+    return {key[0]: bags.encoder._inputs[key] for key in bag_keys(bags)}
 
 
 def bag_keys(bags: Bags) -> list[tuple[str, int]]:

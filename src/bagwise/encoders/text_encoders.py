@@ -193,7 +193,7 @@ class TfidfEncoder(_DocumentEncoder):
     def _extract(self, items: list[Path | str]) -> list[Extract]:
         return [self._passages(item, lambda passage: True) for item in items]
 
-    def _learn(self, instances: NDArray[Any], offsets: NDArray[np.int64]) -> NDArray[Any]:
+    def _learn(self, instances: NDArray[Any], units: NDArray[Any]) -> NDArray[Any]:
         vectorizer = _vectorizer(min_df=2, max_features=self.max_words)
         try:
             weights = vectorizer.fit_transform(instances)
@@ -201,7 +201,7 @@ class TfidfEncoder(_DocumentEncoder):
             raise ValueError("TF-IDF needs words that occur in more than one passage.") from error
         self.vocabulary_ = vectorizer.get_feature_names_out().astype(str)
         self.idf_ = vectorizer.idf_
-        self.components_, features = fit_projection(weights, offsets, self.n_components)
+        self.components_, features = fit_projection(weights, units, self.n_components)
         return normalize(features)
 
     def _apply(self, instances: NDArray[Any]) -> NDArray[Any]:
