@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 import bagwise
 from bagwise import Bags, report
 from bagwise.datasets import make_digit_bags
-from bagwise.report import bag_page
+from bagwise.report import bag_page, evidence
 
 HOSTILE = "<script>document.title='hacked'</script>$^$"
 
@@ -74,6 +74,37 @@ def test_a_large_batch_shows_the_leading_bags_and_says_so(tmp_path, monkeypatch)
     assert "6 most informative of 30 bags" in html
     assert html.count("Heat map of instance scores") == 2
     assert f'id="bag-{model.class_scores(bags).max(axis=1).argmax()}"' in html
+
+
+def test_a_small_group_is_on_the_map_of_a_large_batch(tmp_path, monkeypatch):
+    monkeypatch.setattr(bag_page, "MAX_CARDS", 2)
+    monkeypatch.setattr(bag_page, "MAX_MAP_POINTS", 3)
+    drawn = []
+
+    def plot_map(points, names, **more):
+        drawn.extend(names)
+        return report.plot_map(points, names, **more)
+
+    monkeypatch.setattr(bag_page, "plot_map", plot_map)
+    model, (bags, _) = bagwise.PoolingClassifier().fit(*slides(20, 0)), slides(200, 1)
+    report.write_report(tmp_path / "page.html", model, bags[[0, *range(1, 200, 2)]])
+    assert sorted(drawn) == ["normal", "normal", "tumour"]
+
+
+def test_a_merged_bag_shows_the_slide_of_its_strongest_patch():
+    places = {"x": [np.nan, np.nan, 0, 256], "y": [np.nan, np.nan, 0, 0], "part": list("aabb")}
+    case = Bags([np.eye(4)], origins=places)
+    slide = Bags([np.eye(2)], origins={"x": [0, 256], "y": [0, 0]})
+    expected = evidence.evidence_for(slide, np.array([-1.0, 2]), None) | {"part": "b"}
+    assert evidence.evidence_for(case, np.array([0, 1, -1.0, 2]), None) == expected
+    assert evidence.evidence_for(case, np.array([0, 3, -1.0, 2]), None)["kind"] == "rows"
+
+
+def test_top_rows_show_their_features():
+    bag = Bags([[[1.5, 2], [3e-5, 4]]], feature_names=["size", "score"])
+    shown = evidence.evidence_for(bag, np.array([0.1, 0.9]), None)
+    assert shown["names"] == ["score", "instance", "size", "score"]
+    assert shown["rows"] == [(0.9, 1, "3e-05", "4"), (0.1, 0, "1.5", "2")]
 
 
 def test_documents_have_their_deciding_passage_highlighted(tmp_path, run):

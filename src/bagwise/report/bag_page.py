@@ -80,7 +80,7 @@ def write_report(
         finding=finding,
         figures=[
             _score_figure(model, table[score_name], score_name),
-            _map_figure(model, bags, sections),
+            _map_figure(bags, sections, carded),
         ],
         n_bags=len(bags),
         names=names,
@@ -162,13 +162,17 @@ def _score_figure(model: Any, scores: NDArray[Any], name: str) -> tuple[str, str
     return figure_uri(axes.figure), "The predicted class's score." if threshold is None else caption
 
 
-def _map_figure(model: Any, bags: Bags, sections: list[_Section]) -> tuple[str, str]:
+def _map_figure(bags: Bags, sections: list[_Section], carded: NDArray[np.int64]) -> tuple[str, str]:
     owner = np.empty(len(bags), np.int64)
     for number, section in enumerate(sections):
         owner[section.positions] = number
-    drawn = np.sort(np.random.default_rng(0).permutation(len(bags))[:MAX_MAP_POINTS])
+    # A random sample alone would miss a small group, which is what the reader looks for.
+    others = np.random.default_rng(0).permutation(np.setdiff1d(np.arange(len(bags)), carded))
+    drawn = np.sort(np.concatenate([carded, others])[:MAX_MAP_POINTS])
     names = np.array([section.name for section in sections])[owner[drawn]]
     stressed = np.array([section.stressed for section in sections])[owner[drawn]]
     axes = plot_map(map_bags(bags[drawn]), names, stressed=stressed)
-    sample = f" A random {len(drawn):,} of the bags are drawn." if len(drawn) < len(bags) else ""
-    return figure_uri(axes.figure), f"Similar bags lie close together.{sample}"
+    caption = "Similar bags lie close together."
+    if len(drawn) < len(bags):
+        caption += f" {len(drawn):,} are drawn: those explained below, and a random sample."
+    return figure_uri(axes.figure), caption

@@ -17,6 +17,7 @@ Evidence = dict[str, Any]
 
 _MOST_MARKED = 3
 _MOST_ROWS = 5
+_MOST_FEATURES = 12
 _MOST_GLYPHS = 12
 _THUMBNAIL = (320, 240)
 _CONTEXT_CHARACTERS = 120
@@ -28,29 +29,55 @@ def evidence_for(bag: Bags, scores: NDArray[Any], source: Path | None) -> Eviden
 
     `source` is the folder or file that the photographs or documents were read from.
     """
-    ranked = np.argsort(-scores, kind="stable")
-    strong = scores[ranked[:_MOST_MARKED]] >= 0.5 * scores.max()
-    marked = ranked[: max(1, int(strong.sum()))]
+    if "part" not in bag.origins:
+        return _in_place(bag, scores, source) or _top_instances(bag, scores)
+    # Each slide or file of a merged bag has coordinates of its own, so only one is drawn.
+    part = bag.origins["part"][scores.argmax()]
+    own = bag.origins["part"] == part
+    origins = {name: values[own] for name, values in bag.origins.items()}
+    alone = Bags([bag[0][own]], ids=[part], origins=origins, encoder=bag.encoder)
+    drawn = _in_place(alone, scores[own], source)
+    return drawn | {"part": part} if drawn else _top_instances(bag, scores)
+
+
+def _in_place(bag: Bags, scores: NDArray[Any], source: Path | None) -> Evidence | None:
+    """Draw the scores on the photograph, text or slide, if the bag has one."""
     file = source / str(bag.ids[0]) if source and source.is_dir() else source
     kind = getattr(bag.encoder, "kind", None)
     # Bags read back from a bag file still name their encoder, but their raw files are elsewhere.
-    if file and file.is_file() and str(bag.ids[0]).endswith(file.name):
-        if kind == "photographs":
-            return _photograph(file, bag, marked)
-        if kind == "documents":
-            return _passages(file, bag, marked)
-    if {"x", "y"} <= bag.origins.keys():
-        axes = plot_heat_map(bag.origins["x"], bag.origins["y"], scores)
-        return {"kind": "heat_map", "image": figure_uri(axes.figure)}
+    if file and str(bag.ids[0]).endswith(file.name):
+        if kind == "photographs" and file.is_file():
+            return _photograph(file, bag, _marked(scores))
+        if kind == "documents" and file.is_file():
+            return _passages(file, bag, _marked(scores))
+    x, y = bag.origins.get("x"), bag.origins.get("y")
+    if x is None or y is None or not np.isfinite([x, y]).all():
+        return None
+    return {"kind": "heat_map", "image": figure_uri(plot_heat_map(x, y, scores).figure)}
+
+
+def _marked(scores: NDArray[Any]) -> NDArray[np.int64]:
+    """Return the best instance, then up to two that have at least half its score."""
+    best = np.argsort(-scores, kind="stable")[:_MOST_MARKED]
+    return best[: max(1, int(np.sum(scores[best] >= 0.5 * scores.max())))]
+
+
+def _top_instances(bag: Bags, scores: NDArray[Any]) -> Evidence:
+    ranked, n_marked = np.argsort(-scores, kind="stable"), len(_marked(scores))
     if shape := _pixel_shape(bag):
-        return _glyphs(
-            bag[0][ranked[:_MOST_GLYPHS]].reshape(-1, *shape), scores[ranked], len(marked)
-        )
+        return _glyphs(bag[0][ranked[:_MOST_GLYPHS]].reshape(-1, *shape), scores[ranked], n_marked)
     top = ranked[:_MOST_ROWS]
-    columns = {"instance": top, **{name: values[top] for name, values in bag.origins.items()}}
-    columns["score"] = scores[top]
-    rows = list(zip(*(values.tolist() for values in columns.values()), strict=True))
-    return {"kind": "rows", "names": list(columns), "rows": rows}
+    columns = [("score", scores[top]), ("instance", top)]
+    columns += [(name, values[top]) for name, values in bag.origins.items()]
+    if bag.feature_names and bag.encoder is None and bag.n_features <= _MOST_FEATURES:
+        values = np.char.mod("%.4g", bag[0][top].T)
+        columns += zip(bag.feature_names, values, strict=True)
+    return {
+        "kind": "rows",
+        "names": [name for name, _ in columns],
+        "rows": list(zip(*(cells.tolist() for _, cells in columns), strict=True)),
+        "n_marked": n_marked,
+    }
 
 
 def _photograph(file: Path, bag: Bags, marked: NDArray[np.int64]) -> Evidence:
@@ -83,7 +110,10 @@ def _passages(file: Path, bag: Bags, marked: NDArray[np.int64]) -> Evidence:
 
 
 def _abridged(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most // 2]} […] {text[-most // 2 :]}"
+    if len(text) <= most:
+        return text
+    head, tail = text[: most // 2], text[-most // 2 :]
+    return f"{head.rpartition(' ')[0] or head} […] {tail.partition(' ')[2] or tail}"
 
 
 def _pixel_shape(bag: Bags) -> tuple[int, int] | None:
