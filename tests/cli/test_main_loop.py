@@ -52,6 +52,17 @@ def test_fit_predict_discover_and_update(run, method):
     assert np.mean(read(run("predict", "m", "new.csv").out)["prediction"] == NEW_TRUTH) > 0.85
 
 
+@pytest.mark.parametrize(("separator", "encoding"), [(",", "utf-8-sig"), (";", "cp1252")])
+def test_discover_replaces_its_table_only_until_a_name_is_typed(run, separator, encoding):
+    run("fit", "train.csv", "-o", "m")
+    assert [run("discover", "m", "new.csv", "-o", "found.csv").code for _ in range(2)] == [0, 0]
+    text = Path("found.csv").read_text().replace("candidate 1,", "candidate 1,rädertier", 1)
+    typed = text.replace(",", separator).encode(encoding)
+    Path("found.csv").write_bytes(typed)
+    assert "would be lost" in run("discover", "m", "new.csv", "-o", "found.csv").err
+    assert Path("found.csv").read_bytes() == typed
+
+
 def test_fit_and_predict_say_what_to_expect(run):
     said = run("fit", "train.csv", "-o", "m", "--false-novel-rate", "0.05").err
     assert re.search(r"diatom +20 +\d+%", said)

@@ -1,5 +1,6 @@
 """``bagwise discover``."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -25,6 +26,11 @@ def discover(
 ) -> None:
     """Group the novel bags into candidate classes, for you to name."""
     check_outputs(output, report, inputs=[model_file, data, data_options.labels])
+    if output and _holds_labels(output):
+        raise ValueError(
+            f"{output} has names in its label column, which would be lost. Choose another name, "
+            "or delete it."
+        )
     from bagwise.cli.saved import open_model
     from bagwise.novelty.discovery import discover_classes
     from bagwise.predictions import candidate_name, discovery_table
@@ -50,3 +56,23 @@ def discover(
         from bagwise.report.bag_page import write_report
 
         write_report(report, model, bags, table=table, discovery=found, source=data)
+
+
+def _holds_labels(path: Path) -> bool:
+    """Tell whether `path` is a table in which someone has filled in a label."""
+    from bagwise.io.column_names import columns_named
+    from bagwise.io.contents import Remarks
+    from bagwise.io.label_table import read_label_table
+    from bagwise.io.options import ReadOptions
+    from bagwise.io.table import is_blank
+
+    if not path.is_file():
+        return False
+    try:
+        # Any bytes are Latin-1, so the table is read whichever way a spreadsheet saved the names.
+        table = read_label_table(path, ReadOptions(encoding="latin-1"), Remarks())
+    except ValueError:
+        return False
+    return any(
+        not is_blank(table.columns[at]).all() for at in columns_named(table.header, ("label",))
+    )
