@@ -43,6 +43,7 @@ def learn(bank, training, codes, drop=None, step=None, rate="auto"):
         return training.cosines(member, rows, columns) * (drop not in MEMBERS[member])
 
     model = OpenSetClassifier(false_novel_rate=rate)
+    model.classes_ = np.unique(codes)
     with step or nullcontext():
         model._learn(bank, replace(training, cosines=cosines), codes)
     return model
