@@ -196,12 +196,18 @@ def test_a_failed_update_changes_nothing(model, labels, message):
     assert all(getattr(model, name) is value for name, value in before.items())
 
 
-def test_long_bags_are_kept_cut_to_the_instances_that_matter(monkeypatch):
-    monkeypatch.setattr(kept_bags, "MAX_KEPT_VALUES", 30 * 30 * 8)
-    bags, y = planted(30, 3, 0, sizes=(100, 120))
-    model = small(keys=2, prototypes=True, n_prototypes=7).fit(bags, y)
-    kept = model.kept_bags_.bags
-    assert kept.n_instances == 900
-    np.testing.assert_allclose(
-        model.super_bag_distances(kept), model.super_bag_distances(bags), rtol=1e-4
-    )
+def test_beyond_the_budget_fewer_whole_bags_are_kept_or_updates_are_refused(monkeypatch):
+    monkeypatch.setattr(kept_bags, "MAX_KEPT_VALUES", TRAIN.instances.size // 2 + 1)
+    with pytest.raises(ValueError, match="too large to keep"):
+        small().fit(TRAIN, Y).partial_fit(TEST, TEST_Y)
+    monkeypatch.setattr(kept_bags, "_FEWEST_PER_THINNED_CLASS", 10)
+    kept = small().fit(TRAIN, Y).kept_bags_
+    assert np.bincount(kept.codes).tolist() == [10, 10, 10]
+    np.testing.assert_array_equal(kept.bags.instances, TRAIN[kept.bags.ids.astype(int)].instances)
+
+
+def test_kept_bags_do_not_follow_later_changes_to_the_input():
+    instances = TRAIN.instances.copy()
+    model = small().fit(Bags.from_matrix(instances, TRAIN.offsets), Y)
+    instances[:] = 0
+    np.testing.assert_array_equal(model.kept_bags_.bags.instances, TRAIN.instances)

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from bagwise.bags import Bags
 from bagwise.base import Codes
 from bagwise.classify.key_instances import sample_rows
-from bagwise.novelty.super_bag import Positions
 from bagwise.registry import storable
 
-MAX_KEPT_VALUES = 2**25
+MAX_KEPT_VALUES = 2**26
+_FEWEST_PER_THINNED_CLASS = 100
 
 
 @storable
@@ -27,26 +27,18 @@ class KeptBags:
     codes: Codes
 
     @classmethod
-    def within_budget(cls, bags: Bags, codes: Codes, nearest: Positions) -> Self:
-        """Copy the bags, cutting the longest if they hold more than `MAX_KEPT_VALUES` numbers.
+    def within_budget(cls, bags: Bags, codes: Codes, rng: np.random.Generator) -> Self | None:
+        """Copy the bags, or a sample of about `MAX_KEPT_VALUES` numbers; None if that is too few.
 
-        A cut bag keeps the instances that most members chose as their `nearest`, since its
-        distances to the super-bags depend on no others.
+        Bags are kept whole. Cut ones would be farther from every super-bag than the bags added
+        later, and the metric would learn to tell the classes by that.
         """
-        room = _equal_room(bags.sizes, MAX_KEPT_VALUES // bags.n_features)
-        is_kept = np.ones(bags.n_instances, dtype=bool)
-        for marks, chosen in zip(bags.split(is_kept), nearest, strict=True):
-            if len(marks) > room:
-                votes = np.bincount(chosen, minlength=len(marks))
-                marks[np.argsort(-votes, kind="stable")[room:]] = False
-        copy = Bags.from_matrix(
-            bags.take_instances(np.flatnonzero(is_kept)),
-            np.r_[0, np.minimum(bags.sizes, room).cumsum()],
-            ids=bags.ids,
-            feature_names=bags.feature_names,
-            groups=bags.groups,
-        )
-        return cls(copy, codes)
+        most = len(bags) * MAX_KEPT_VALUES // (bags.n_instances * bags.n_features)
+        if most < len(bags) and _equal_room(np.bincount(codes), most) < _FEWEST_PER_THINNED_CLASS:
+            return None
+        is_kept = balanced_sample(codes, most, rng)
+        kept = bags[is_kept].replace(origins=None, encoder=None)
+        return cls(kept.with_instances(kept.instances.copy()), codes[is_kept])
 
     def join(
         self, classes: NDArray[Any], added: Bags, labels: NDArray[Any]

@@ -170,6 +170,11 @@ class MIENMetric(OpenSetEstimator):
         """
         if not hasattr(self, "kept_bags_"):
             return self.fit(bags, y, groups)
+        if self.kept_bags_ is None:
+            raise ValueError(
+                "This model's training bags were too large to keep, so it cannot be updated. "
+                "Fit it again on all the bags, or use OpenSetClassifier."
+            )
         checked = self._check_bags(bags)
         if groups is not None:
             checked = checked.replace(groups=groups)
@@ -217,7 +222,7 @@ class MIENMetric(OpenSetEstimator):
         )
         self.bases_, self.basis_weights_ = learned.bases, learned.basis_weights
         self.instance_weights_, self.objective_history_ = learned.member_weights, learned.history
-        self.kept_bags_ = KeptBags.within_budget(bags, codes, pairs.nearest)
+        self.kept_bags_ = KeptBags.within_budget(bags, codes, rng)
         self._set_threshold(learned.distances.T, codes)
 
     def _set_threshold(self, distances: Floats, codes: Codes) -> None:
