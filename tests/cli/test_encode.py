@@ -1,3 +1,6 @@
+import os
+import sys
+
 import numpy as np
 import pytest
 
@@ -45,6 +48,14 @@ def test_folders_name_the_classes_and_strays_are_ignored(run, tmp_path):
     assert bags.ids.tolist() == ["blue/00.PNG", "blue/01.PNG", "red/00.PNG", "red/01.PNG"]
     assert y.tolist() == ["blue", "blue", "red", "red"]
     assert list(bags.origins) == ["left", "top", "right", "bottom"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_file_name_that_is_not_utf8_gets_an_id_that_can_be_written(run, tmp_path):
+    photos = save_photographs(tmp_path / "photos", 0, count=3)
+    (photos / "red" / "00.PNG").rename(photos / "red" / os.fsdecode(b"caf\xe9.png"))
+    run("fit", photos, "--encoder", "sbn", "--method", "pooling", "-o", tmp_path / "m")
+    assert predictions(run("predict", tmp_path / "m", photos))[r"red/caf\xe9.png"] == "red"
 
 
 def test_class_folders_one_level_down_are_pointed_out(run, tmp_path):

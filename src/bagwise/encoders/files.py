@@ -23,13 +23,13 @@ def list_files(source: Path) -> dict[str, Path]:
     if not source.exists():
         raise ValueError(f"There is no file or folder {source}.")
     if not source.is_dir():
-        return {source.name: source}
+        return {_as_text(source.name): source}
     files: dict[str, Path] = {}
     for folder, subfolders, names in os.walk(source, onerror=_refuse, followlinks=True):
         here = Path(folder)
         subfolders[:] = [n for n in subfolders if not (_is_stray(n) or _leads_back(here / n))]
         files |= {
-            (here / name).relative_to(source).as_posix(): here / name
+            _as_text((here / name).relative_to(source).as_posix()): here / name
             for name in names
             if not _is_stray(name)
         }
@@ -55,6 +55,11 @@ def find_files(source: Path, kind: Kind) -> dict[str, Path]:
             f"This encoder reads {kind} ({', '.join(SUFFIXES[kind])}), but {source} holds none."
         )
     return files
+
+
+def _as_text(name: str) -> str:
+    """Spell out the bytes of a name that are not UTF-8, which no table could hold."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def _is_stray(name: str) -> bool:
