@@ -91,6 +91,17 @@ def test_a_small_group_is_on_the_map_of_a_large_batch(tmp_path, monkeypatch):
     assert sorted(drawn) == ["normal", "normal", "tumour"]
 
 
+def test_an_undecided_ranking_shows_no_threshold(tmp_path):
+    bags, y = slides(20, 0)
+    model = bagwise.PUClassifier().fit(bags, y == "tumour")
+    for answer, has_threshold in [("positive", True), ("undecided", False)]:
+        table = {"bag": bags.ids, "prediction": np.full(20, answer), "score": np.arange(20.0)}
+        report.write_report(tmp_path / "page.html", model, bags.replace(origins=None), table=table)
+        assert (
+            "are called positive" in (tmp_path / "page.html").read_text("utf-8")
+        ) == has_threshold
+
+
 def test_a_merged_bag_shows_the_slide_of_its_strongest_patch():
     places = {"x": [np.nan, np.nan, 0, 256], "y": [np.nan, np.nan, 0, 0], "part": list("aabb")}
     case = Bags([np.eye(4)], origins=places)

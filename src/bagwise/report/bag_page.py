@@ -19,6 +19,7 @@ from bagwise.predictions import (
     prediction_table,
     summarise,
 )
+from bagwise.pu.ranking import UNDECIDED
 from bagwise.report.evidence import evidence_for
 from bagwise.report.page import figure_uri, write_page
 from bagwise.report.plots import plot_map, plot_scores
@@ -66,7 +67,8 @@ def write_report(
         )
     finding = finding or (discovery.summary if discovery else summarise(model, bags, table))
     score_name = "novelty_score" if "novelty_score" in table else "score"
-    sections = _sections(model, table, table[score_name], discovery)
+    threshold = _threshold(model, table)
+    sections = _sections(model, table, table[score_name], threshold, discovery)
     by_turns = _by_turns(sections)
     listed, carded = by_turns[:MAX_ROWS], np.sort(by_turns[:MAX_CARDS])
     listed = listed[np.argsort(-table[score_name][listed], kind="stable")]
@@ -79,7 +81,7 @@ def write_report(
         title=f"{type(model).__name__} on {folder.name if folder else f'{len(bags):,} bags'}",
         finding=finding,
         figures=[
-            _score_figure(model, table[score_name], score_name),
+            _score_figure(table[score_name], score_name, threshold),
             _map_figure(bags, sections, carded),
         ],
         n_bags=len(bags),
@@ -100,7 +102,9 @@ def write_report(
     )
 
 
-def _sections(model: Any, table: Table, scores: NDArray[Any], discovery: Any) -> list[_Section]:
+def _sections(
+    model: Any, table: Table, scores: NDArray[Any], threshold: float | None, discovery: Any
+) -> list[_Section]:
     sections = []
     order = np.argsort(-scores, kind="stable")
     if discovery:
@@ -109,7 +113,6 @@ def _sections(model: Any, table: Table, scores: NDArray[Any], discovery: Any) ->
             members = np.concatenate([group.typical_bags, others])
             sections.append(_Section(candidate_name(number), members, "most typical", True))
         order = order[discovery.labels[order] < 0]
-    threshold = _threshold(model)
     answers = table["prediction"].astype(str)
     for answer in dict.fromkeys(answers[order].tolist()):
         members = order[answers[order] == answer]
@@ -148,18 +151,17 @@ def _cards(
     }
 
 
-def _threshold(model: Any) -> float | None:
+def _threshold(model: Any, table: Table) -> float | None:
     if isinstance(model, OpenSetEstimator):
         return model.threshold_
-    return 0.0 if isinstance(model, PUEstimator) else None
+    return 0.0 if isinstance(model, PUEstimator) and table["prediction"][0] != UNDECIDED else None
 
 
-def _score_figure(model: Any, scores: NDArray[Any], name: str) -> tuple[str, str]:
-    threshold = _threshold(model)
+def _score_figure(scores: NDArray[Any], name: str, threshold: float | None) -> tuple[str, str]:
     axes = plot_scores(scores, threshold, name=name.replace("_", " "))
-    called = "positive" if isinstance(model, PUEstimator) else "novel"
+    called = "novel" if name == "novelty_score" else "positive"
     caption = f"Bags to the right of the threshold are called {called}."
-    return figure_uri(axes.figure), "The predicted class's score." if threshold is None else caption
+    return figure_uri(axes.figure), "The bags' scores." if threshold is None else caption
 
 
 def _map_figure(bags: Bags, sections: list[_Section], carded: NDArray[np.int64]) -> tuple[str, str]:

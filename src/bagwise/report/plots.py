@@ -25,10 +25,10 @@ def plot_scores(
     first, third = np.quantile(values, [0.25, 0.75])
     if third > first:  # one wild bag must not squeeze the rest into a single bar
         values = np.clip(values, first - 10 * (third - first), third + 10 * (third - first))
-    edges = np.histogram_bin_edges(values, 40)
     if threshold is None or not np.isfinite(threshold):
-        ax.hist(values, edges.tolist(), color=_BELOW)
+        ax.hist(values, 40, color=_BELOW)
     else:
+        edges = np.histogram_bin_edges(np.append(values, threshold), 40)
         width = edges[1] - edges[0]  # move the bars so that the threshold falls between two
         edges = np.append(edges, edges[-1] + width) - (edges[0] - threshold) % width
         for side, colour in ((values <= threshold, _BELOW), (values > threshold, _ABOVE)):
