@@ -70,4 +70,6 @@ def _choose(method: str, positive: str | None, closed: bool) -> Any:
         raise ValueError(f"--method {method} needs --positive LABEL.")
     if suited == "novel" and closed:
         raise ValueError(f"--method {method} may answer 'novel', so it cannot go with --closed.")
+    if suited == "closed" and job == "novel":
+        say(f"Note: --method {method} knows only these classes, and never answers 'novel'.")
     return make_estimator(method, job)
