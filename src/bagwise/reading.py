@@ -119,6 +119,10 @@ def read_contents(source: Any, **keywords: Any) -> Contents:
         with _naming(options.labels):
             contents = attach_labels(contents, label_table, options, remarks)
         contents = drop_label_leaks(contents, options, remarks)
+        if contents.bags.encoder is not None:
+            from bagwise.encoders.splits import refit_by_groups
+
+            contents = replace(contents, bags=refit_by_groups(contents.bags))
     _refuse_unused_columns(contents, options)
     contents = settle_listed_labels(contents, options, remarks)
     if options.merge_groups:

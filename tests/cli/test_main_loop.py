@@ -128,6 +128,8 @@ def test_update_matches_text_labels_to_numeric_classes(run):
         ("predict train.csv new.csv", "not a bagwise model"),
         ("predict missing new.csv", "missing"),
         ("predict m new.csv -o m", "also an input"),
+        ("predict m new.csv -o out.xlsx", "Name it .csv"),
+        ("fit new.csv --labels train.csv -o train.csv", "also an input"),
         ("update m new.csv -o m", "no labels"),
     ],
 )

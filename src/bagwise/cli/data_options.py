@@ -77,9 +77,11 @@ class DataOptions:
     encoder: dict[str, Any]
 
     @property
-    def labels(self) -> Path | None:
-        """The table given with ``--labels``."""
-        return self.reading.get("labels")
+    def files(self) -> list[Path]:
+        """The further inputs that options name, such as the table of ``--labels``."""
+        return [
+            value for value in (self.reading | self.encoder).values() if isinstance(value, Path)
+        ]
 
     def read(self, path: Path, model: Any = None) -> "Contents":
         """Read DATA, as `model` needs it if one is given, and print the warnings.

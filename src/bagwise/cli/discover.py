@@ -25,7 +25,7 @@ def discover(
     data_options: DataOptions,
 ) -> None:
     """Group the novel bags into candidate classes, for you to name."""
-    check_outputs(output, report, inputs=[model_file, data, data_options.labels])
+    check_outputs(output, report, inputs=[model_file, data, *data_options.files])
     if output and _holds_labels(output):
         raise ValueError(
             f"{output} has names in its label column, which would be lost. Choose another name, "

@@ -26,7 +26,7 @@ def encode(
     data_options: DataOptions,
 ) -> None:
     """Turn photographs, documents or proteins into bags, and save them with their encoder."""
-    check_outputs(output, inputs=[source, like, data_options.labels])
+    check_outputs(output, inputs=[source, like, *data_options.files])
     if output.suffix.lower() != ".npz":
         raise ValueError(f"The output must end in .npz, which can hold the encoder; not {output}.")
 

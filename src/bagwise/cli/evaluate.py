@@ -89,7 +89,7 @@ def evaluate(
     data_options: DataOptions,
 ) -> None:
     """Measure and compare methods on labelled data. After an interruption, run it again."""
-    check_outputs(output, report, splits, inputs=[*data, data_options.labels])
+    check_outputs(output, report, splits, inputs=[*data, *data_options.files])
     from bagwise import evaluation
 
     plan = _protocol(protocol, seed, repeats=repeats, folds=folds, priors=prior, noise=noise)

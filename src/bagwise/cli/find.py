@@ -40,7 +40,7 @@ def find(
     data_options: DataOptions,
 ) -> None:
     """Find more like these: rank the file's own unlabelled bags, best first."""
-    check_outputs(output, instances, report, inputs=[data, data_options.labels])
+    check_outputs(output, instances, report, inputs=[data, *data_options.files])
     import numpy as np
 
     from bagwise.cli.instance_table import check_explains, write_instances

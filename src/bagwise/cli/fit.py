@@ -35,7 +35,7 @@ def fit(
     data_options: DataOptions,
 ) -> None:
     """Learn from labelled bags, and save the model."""
-    check_outputs(output, inputs=[data, data_options.labels])
+    check_outputs(output, inputs=[data, *data_options.files])
     model = configure(
         _choose(method, positive, closed),
         settings,

@@ -6,6 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
+
+def _text_table(path: Path | None) -> Path | None:
+    if path and path.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".npz"):
+        raise ValueError(f"Cannot write {path}: tables are written as text. Name it .csv or .tsv.")
+    return path
+
+
 Data = Annotated[
     Path,
     typer.Argument(
@@ -16,10 +23,16 @@ Data = Annotated[
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model that `bagwise fit` saved.")]
 ModelOutput = Annotated[Path, typer.Option("--output", "-o", help="Where to save the model.")]
 TableOutput = Annotated[
-    Path | None, typer.Option("--output", "-o", help="The CSV to write (default: standard output).")
+    Path | None,
+    typer.Option(
+        "--output", "-o", callback=_text_table, help="The CSV to write (default: standard output)."
+    ),
 ]
 Instances = Annotated[
-    Path | None, typer.Option(help="Also write this CSV, with a score for every instance.")
+    Path | None,
+    typer.Option(
+        callback=_text_table, help="Also write this CSV, with a score for every instance."
+    ),
 ]
 Report = Annotated[Path | None, typer.Option(help="Also write this self-contained HTML page.")]
 Prior = Annotated[

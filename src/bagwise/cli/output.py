@@ -28,7 +28,7 @@ def write_table(columns: Mapping[str, Any], path: Path | None) -> None:
     """Write columns as CSV to `path`, or to standard output."""
     from bagwise.io.csv_output import write_csv
 
-    write_csv(columns, path)
+    write_csv(columns, path, "\t" if path and path.suffix.lower() == ".tsv" else ",")
 
 
 def check_outputs(*outputs: Path | None, inputs: Sequence[Path | None] = ()) -> None:

@@ -27,7 +27,7 @@ def predict(
     data_options: DataOptions,
 ) -> None:
     """Predict each bag's class, or that it is novel."""
-    check_outputs(output, instances, report, inputs=[model_file, data, data_options.labels])
+    check_outputs(output, instances, report, inputs=[model_file, data, *data_options.files])
     from bagwise.cli.instance_table import check_explains, write_instances
     from bagwise.cli.saved import open_model, spelled_as_known
     from bagwise.predictions import prediction_table, summarise

@@ -10,7 +10,7 @@ def update(
     model_file: Model, data: Data, output: ModelOutput, *, data_options: DataOptions
 ) -> None:
     """Teach a saved model new bags and new classes, without its training files."""
-    check_outputs(output, inputs=[data, data_options.labels])
+    check_outputs(output, inputs=[data, *data_options.files])
     from bagwise.cli.marks import require_labels
     from bagwise.cli.saved import open_model, spelled_as_known
     from bagwise.cli.summaries import say_classes

@@ -79,8 +79,9 @@ def attach_labels(
         cells = Coded.from_cells(table.columns[label_column])
         labels = rows.one_per_bag(cells.as_labels(options, remarks), "label")
         y = np.append(labels, "")[entries]
-        blank = bags.ids[(y == "") & (entries >= 0)].tolist()
-        remarks.warn_about_each(f"{len(blank):,} bag(s) or file(s) have an empty label", blank)
+        if options.model is None:  # in the table that teaches a model, blanks are the norm
+            blank = bags.ids[(y == "") & (entries >= 0)].tolist()
+            remarks.warn_about_each(f"{len(blank):,} bag(s) or file(s) have an empty label", blank)
         contents = replace(contents, y=y, label_question=None)
     if group_column is not None:
         cells, name = Coded.from_cells(table.columns[group_column]), table.name(group_column)
