@@ -62,8 +62,8 @@ def nearest_positions(bags: Bags, points: Any) -> NDArray[np.signedinteger[Any]]
 
 
 def _nearest(left: Operand, right: Side) -> NDArray[Any]:
-    if len(left.parts) == 1:
-        chunk, side = left.parts[0]
+    if len(left.chunks) == 1:
+        chunk, side = next(left.parts)
         return chunk.reduce(np.minimum, distance_tile(side, right))
     return reduce(np.minimum, (distance_tile(s, right).min(axis=0)[None] for _, s in left.parts))
 
@@ -94,7 +94,7 @@ def _keep_smaller(nearest: dict[int, NDArray[Any]], key: int, found: NDArray[Any
 
 
 def _directed(operand: Operand, nearest: Iterable[NDArray[Any]], metric: str) -> NDArray[Any]:
-    pairs = list(zip((chunk for chunk, _ in operand.parts), nearest, strict=True))
+    pairs = list(zip(operand.chunks, nearest, strict=True))
     if metric == "hausdorff":
         return np.sqrt(reduce(np.maximum, (c.reduce(np.maximum, found) for c, found in pairs)))
     sizes = sum(chunk.reduce(np.add, np.ones((len(chunk.rows), 1), "f4")) for chunk, _ in pairs)
@@ -102,13 +102,13 @@ def _directed(operand: Operand, nearest: Iterable[NDArray[Any]], metric: str) ->
 
 
 def _position_of_nearest(left: Operand, right: Side) -> NDArray[Any]:
-    if len(left.parts) == 1:
-        chunk, side = left.parts[0]
+    if len(left.chunks) == 1:
+        chunk, side = next(left.parts)
         tile = distance_tile(side, right)
         return np.concatenate([_first_minimum(run.view(tile))[1] for run in chunk.runs])
     found = [_first_minimum(distance_tile(side, right)[None]) for _, side in left.parts]
     smallest, positions = (np.concatenate(each) for each in zip(*found, strict=True))
-    starts = np.array([chunk.rows[0] for chunk, _ in left.parts])
+    starts = np.array([chunk.rows[0] for chunk in left.chunks])
     winner = smallest.argmin(axis=0)
     return (starts[winner] - starts[0] + positions[winner, np.arange(len(winner))])[None]
 

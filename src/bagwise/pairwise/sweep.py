@@ -1,7 +1,7 @@
 """Visit every pair of panels and assemble the results in the callers' order."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,20 +14,32 @@ from bagwise.pairwise.layout import TILE, Chunk, Panel, lay_out
 from bagwise.pairwise.threads import thread_map
 from bagwise.pairwise.tiles import Side, centre_of
 
+_MOST_CHUNKS_KEPT = 4
 
-@dataclass(frozen=True)
+
 class Operand:
-    """A panel with each chunk's factor of the product."""
+    """A panel whose chunks come with their factors of the product.
 
-    bags: NDArray[np.int64]
-    parts: list[tuple[Chunk, Side]]
+    A huge bag on the left has its factors made anew on each use: that costs a few percent of the
+    time, and saves a copy of the bag.
+    """
 
-    @classmethod
-    def of(
-        cls, panel: Panel, instances: NDArray[Any], centre: NDArray[Any], scale: float | None = None
-    ) -> "Operand":
-        sides = [Side.prepare(instances, chunk.rows, centre, scale) for chunk in panel.chunks]
-        return cls(panel.bags, list(zip(panel.chunks, sides, strict=True)))
+    def __init__(
+        self,
+        panel: Panel,
+        instances: NDArray[Any],
+        centre: NDArray[Any],
+        scale: float | None = None,
+    ) -> None:
+        self.bags, self.chunks = panel.bags, panel.chunks
+        self._prepare = partial(Side.prepare, instances, centre=centre, scale=scale)
+        keep = scale is None or len(self.chunks) <= _MOST_CHUNKS_KEPT
+        self._kept = [self._prepare(chunk.rows) for chunk in self.chunks] if keep else None
+
+    @property
+    def parts(self) -> Iterator[tuple[Chunk, Side]]:
+        sides = self._kept or (self._prepare(chunk.rows) for chunk in self.chunks)
+        return zip(self.chunks, sides, strict=True)
 
 
 def check_pair(A: Any, B: Any) -> tuple[Bags, Bags]:
@@ -67,12 +79,12 @@ def sweep_bags(
     centre = centre_of(B.instances, A.instances)
     right_panels = lay_out(B.offsets)
     left_panels = right_panels if symmetric else lay_out(A.offsets)
-    rights = thread_map(lambda panel: Operand.of(panel, B.instances, centre), right_panels)
+    rights = thread_map(lambda panel: Operand(panel, B.instances, centre), right_panels)
     order = np.concatenate([panel.bags for panel in right_panels])
     unsort = None if (order[1:] > order[:-1]).all() else np.argsort(order)
 
     def fill_strip(position: int) -> None:
-        left = Operand.of(left_panels[position], A.instances, centre, scale)
+        left = Operand(left_panels[position], A.instances, centre, scale)
         strip = np.zeros((*leading, len(left.bags), len(B)))
         column = 0
         for index, right in enumerate(rights):
@@ -107,7 +119,7 @@ def sweep_points(
     rights = prepare_points(targets, centre)
 
     def fill_strip(panel: Panel) -> None:
-        left = Operand.of(panel, instances, centre, scale)
+        left = Operand(panel, instances, centre, scale)
         for right in rights:
             table[..., left.bags, right.rows[0] : right.rows[-1] + 1] = compare(left, right)
 
