@@ -18,14 +18,13 @@ def as_columns(scores):
     return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 
 
-@pytest.mark.parametrize("balanced", [False, True])
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_gaussian_svm_matches_scikit_learn(n_classes, balanced):
+def test_gaussian_svm_matches_scikit_learn(n_classes):
     X, codes = blobs(n_classes)
     gamma = 1.5 / cdist(X, X, "sqeuclidean").mean()
-    reference = SVC(C=3, gamma=gamma, class_weight="balanced" if balanced else None, tol=1e-6)
+    reference = SVC(C=3, gamma=gamma, tol=1e-6)
     expected = OneVsRestClassifier(reference).fit(X, codes).decision_function(X + 0.1)
-    model = GaussianSVM.fit(X, codes, C=3, relative_gamma=1.5, balanced=balanced)
+    model = GaussianSVM.fit(X, codes, C=3, relative_gamma=1.5)
     assert_allclose(model.scores(X + 0.1), as_columns(expected), atol=5e-3)
     assert len(model.support_vectors) < len(X)
 

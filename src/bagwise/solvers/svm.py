@@ -76,15 +76,10 @@ class KernelSVM:
     intercepts: Floats
 
     @classmethod
-    def fit(
-        cls, kernel: Floats, codes: NDArray[np.integer], *, C: float, balanced: bool = False
-    ) -> Self:
-        """Train on a kernel of shape (n, n); `balanced` gives both sides the same total cost."""
+    def fit(cls, kernel: Floats, codes: NDArray[np.integer], *, C: float) -> Self:
+        """Train on a kernel of shape (n, n)."""
         kernel = np.ascontiguousarray(kernel, np.float64)
-        machines = [
-            solve_dual(kernel, side, C * _balancing_weights(side) if balanced else C)
-            for side in one_vs_rest(codes)
-        ]
+        machines = [solve_dual(kernel, side, C) for side in one_vs_rest(codes)]
         coefficients = np.column_stack([machine[0] for machine in machines])
         support = np.flatnonzero(coefficients.any(axis=1))
         return cls(support, coefficients[support], np.array([machine[1] for machine in machines]))
@@ -111,12 +106,11 @@ class GaussianSVM:
         *,
         C: float,
         relative_gamma: float = 2.0,
-        balanced: bool = False,
     ) -> Self:
         """Train on X of shape (n, d); `gamma` is `relative_gamma` / its mean squared distance."""
         exact = np.asarray(X, np.float64)
         gamma = relative_gamma / (2 * float(exact.var(axis=0).sum()) or 1.0)
-        machines = KernelSVM.fit(rbf_kernel(exact, gamma=gamma), codes, C=C, balanced=balanced)
+        machines = KernelSVM.fit(rbf_kernel(exact, gamma=gamma), codes, C=C)
         return cls(X[machines.support], gamma, machines)
 
     def scores(self, X: Floats) -> Floats:
@@ -147,18 +141,12 @@ class LinearSVM:
         *,
         C: float,
         fit_intercept: bool = True,
-        sample_weight: Floats | None = None,
     ) -> Self:
         """Train on X of shape (n, d), in the primal, which needs no random numbers."""
         machine = LinearSVC(C=C, dual=False, fit_intercept=fit_intercept)
-        machine.fit(X, codes, sample_weight=sample_weight)
+        machine.fit(X, codes)
         return cls(machine.coef_.T.copy(), np.zeros(len(machine.coef_)) + machine.intercept_)
 
     def scores(self, X: Floats) -> Floats:
         """Score the rows of X."""
         return per_class(X @ self.weights + self.intercepts)
-
-
-def _balancing_weights(is_positive: NDArray[np.bool_]) -> Floats:
-    share = is_positive.mean()
-    return np.where(is_positive, 0.5 / share, 0.5 / (1 - share))
