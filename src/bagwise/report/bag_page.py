@@ -145,7 +145,7 @@ def _cards(
             "prediction": table["prediction"][position],
             "facts": {name: table[name][[position]].tolist()[0] for name in facts},
             "similar": [ids[position] for ids in similar],
-            "why": evidence_for(bags[[position]], own, source) if explains else None,
+            "why": None if own is None else evidence_for(bags[[position]], own, source),
         }
         for position, own in zip(positions.tolist(), scores, strict=True)
     }

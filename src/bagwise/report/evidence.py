@@ -127,6 +127,6 @@ def _glyphs(pictures: NDArray[Any], scores: NDArray[Any], n_marked: int) -> Evid
     glyphs = []
     for rank, (picture, score) in enumerate(zip(pictures, scores, strict=False)):
         buffer = io.BytesIO()
-        imsave(buffer, picture, cmap="gray_r", format="png", metadata={"Software": None})
+        imsave(buffer, picture, cmap="gray_r", format="png")
         glyphs.append((image_uri(buffer.getvalue(), "png"), float(score), rank < n_marked))
     return {"kind": "glyphs", "glyphs": glyphs}

@@ -6,7 +6,7 @@ from os import PathLike
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 
 from bagwise import __version__
 from bagwise.io.atomic import atomic_write
@@ -27,10 +27,10 @@ def write_page(path: str | PathLike[str], template: str, **context: Any) -> None
         file.write(text.encode(errors="replace"))
 
 
-def figure_uri(figure: Figure) -> str:
+def figure_uri(figure: Figure | SubFigure) -> str:
     """Return a figure as the ``src`` of an image."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130, bbox_inches="tight")
+    figure.figure.savefig(buffer, format="png", dpi=130, bbox_inches="tight")
     return image_uri(buffer.getvalue(), "png")
 
 

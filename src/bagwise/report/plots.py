@@ -49,20 +49,21 @@ def plot_map(
 ) -> Axes:
     """Draw bags as points coloured by label; those marked in `stressed` are triangles."""
     ax = ax or new_axes(5.5, 3.4)
-    points, names = np.asarray(coordinates), np.asarray(labels).astype(str)
+    (x, y), names = np.asarray(coordinates).T, np.asarray(labels).astype(str)
     marked = np.zeros(len(names), bool) if stressed is None else np.asarray(stressed)
     distinct, counts = np.unique(names, return_counts=True)
     weight = counts + len(names) * np.isin(distinct, names[marked])
     named = np.sort(distinct[np.argsort(-weight, kind="stable")[:_MOST_NAMED]])
     size = float(np.clip(6000 / len(names), 4, 26))
-    ax.scatter(*points[~np.isin(names, named)].T, s=size, color="#d0d4da", linewidths=0)
+    rest = ~np.isin(names, named)
+    ax.scatter(x[rest], y[rest], s=size, color="#d0d4da", linewidths=0)
     handles = []
     for index, name in enumerate(named):
         own = names == name
         colour = colormaps["tab20"](2 * index % 20 + index // 10)
         marker = "^" if marked[own].all() else "o"
         handles.append(
-            ax.scatter(*points[own].T, s=size, color=colour, marker=marker, linewidths=0)
+            ax.scatter(x[own], y[own], s=size, color=colour, marker=marker, linewidths=0)
         )
     scale = (26 / size) ** 0.5
     add_legend(ax, handles, named, loc="upper left", bbox_to_anchor=(1, 1), markerscale=scale)
