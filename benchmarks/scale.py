@@ -14,12 +14,12 @@ ESTIMATORS = ("OpenSetClassifier", "BagClassifier", "PUClassifier", "MIENMetric"
 
 
 def fit_and_check(model, train, y, test, truth):
-    """Return the fit's seconds and how good it is. For PU, half of class 0 is marked."""
+    """Return the fit's CPU seconds and how good it is. For PU, half of class 0 is marked."""
     is_pu = isinstance(model, PUEstimator)
     marks = (y == 0) & (np.cumsum(y == 0) % 2 == 0)
-    start = time.perf_counter()
+    start = time.process_time()
     model.fit(train, marks if is_pu else y)
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     if is_pu:
         return seconds, f"AUC {roc_auc_score(truth == 0, model.decision_function(test)):.3f}"
     return seconds, f"accuracy {np.mean(model.class_scores(test).argmax(axis=1) == truth):.3f}"
@@ -37,8 +37,8 @@ def main():
         small = in_fresh_process(measure, name, 5_000)[0]
         large, quality, peak, data = in_fresh_process(measure, name, 50_000)
         print(
-            f"{name}: {small:.1f} s, then {large:.1f} s ({large / small:.1f} times); {quality}; "
-            f"peak {peak:.2f} GB with {data:.2f} GB of data",
+            f"{name}: {small:.1f}, then {large:.1f} CPU seconds ({large / small:.1f} times); "
+            f"{quality}; peak {peak:.2f} GB with {data:.2f} GB of data",
             flush=True,
         )
 

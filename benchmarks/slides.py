@@ -36,9 +36,8 @@ def measure(name, folder):
     train, test = (bagwise.read_bags(folder / side)[0] for side in ("train", "test"))
     y, truth = (bags.ids.astype(int) % N_CLASSES for bags in (train, test))
     seconds, quality = fit_and_check(getattr(bagwise, name)(), train, y, test, truth)
-    return (
-        f"{name}: fit {seconds:.0f} s; {quality}; peak of fit and predict {peak_gigabytes():.2f} GB"
-    )
+    peak = peak_gigabytes()
+    return f"{name}: fit {seconds:.0f} CPU seconds; {quality}; peak with predict {peak:.2f} GB"
 
 
 def main():
