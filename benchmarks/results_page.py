@@ -42,7 +42,7 @@ PUBLISHED_CLASSIC = {
     "migraph": (88.9, 90.3, 86.9, 61.6, 80.1),
     "mien": (88.3, 88.1, 84.9, 61.0, 80.0),
 }
-MILBLE_RIVALS = ["milble", "pu-skc", "citation-knn", "mildm", "ki-svm"]
+MILBLE_RIVALS = ["milble", "pu-skc", "citation-knn", "mildm", "ki-svm", "ki-svm-bag"]
 
 
 class Suite:
@@ -129,7 +129,7 @@ def duels(suite, champion, rivals, cases):
 
 def by_prior(suite):
     priors = [f"{prior:g}" for prior in suite.protocol.priors]
-    measures = {"accuracy": "Acc.", "auc": "AUC", "f1": "F1"}
+    measures = {"balanced_accuracy": "Bal.", "auc": "AUC", "f1": "F1"}
     rows = []
     for name in suite.complete():
         means = suite.per_case(name).group_by("prior").agg(pl.mean(*measures)).sort("prior")
@@ -152,6 +152,7 @@ def against_table_7(classic):
 
 def tables(novel, pu, milble, copies, classic):
     whole = [name for name in novel.runs if "key_detector" not in name]
+    others = [name for name in whole if " " not in name and name != "mien"]
     silent = np.fmax.reduce([novel.per_set(name, "never_rejects_f1") for name in whole])
     rejection = {
         "novelty_auroc": "Novelty AUROC",
@@ -172,7 +173,7 @@ def tables(novel, pu, milble, copies, classic):
         "novel": by_set(novel, whole, extra=[("never rejects", silent)]),
         "novel-rejection": by_measure(novel, rejection, whole),
         "novel-published": published(PUBLISHED_NOVEL, ["Protein1", "Protein2"]),
-        "novel-duels": duels(novel, "mien", [m for m in whole if m != "mien"], "Hidden classes"),
+        "novel-duels": duels(novel, "mien", others, "Hidden classes"),
         "detectors": by_set(novel, PUBLISHED_DETECTORS),
         "detectors-published": published(
             PUBLISHED_DETECTORS, ["Proteins", "Text", "COREL", "NYU-v1"]

@@ -55,7 +55,7 @@ def headline(results: Results) -> str:
         )
     if mean.get("test_twins") is not None:
         return (
-            f"{text}. This protocol flatters it: on average {mean['test_twins']:.0f} of the 200 "
+            f"{text}. That is optimistic: on average {mean['test_twins']:.0f} of the 200 "
             "test bags have a twin in training."
         )
     if mean.get("prior_error") is not None:

@@ -109,8 +109,8 @@ class MILBLEProtocol(PUProtocol):
     """The PU protocol of Tang et al., "Multi-instance PU learning with bi-level embedding".
 
     Noisy copies of bags bring any data set up to 20 + 180 training and 100 + 100 test bags.
-    The copies are made before splitting, so a test bag may have a twin in training, which flatters
-    every method. The measure ``test_twins`` counts those bags.
+    The copies are made before splitting, so a test bag may have a twin in training, which makes the
+    scores optimistic. The measure ``test_twins`` counts those bags.
 
     Parameters
     ----------
