@@ -36,6 +36,14 @@ def test_it_finds_the_classes_and_the_planted_instances(model):
         assert np.mean([each.argmax() == 0 for each in per_bag]) > 0.9
 
 
+def test_a_rare_class_is_learned():
+    train, test = np.random.default_rng(0).normal(size=(2, 150, 10, 20))
+    y, truth = np.arange(150) < 12, np.arange(150) < 75
+    train[y, 0, :3] += 3
+    test[truth, 0, :3] += 3
+    assert AttentionMIL(n_networks=1, max_epochs=25).fit(train, y).score(test, truth) > 0.8
+
+
 def test_arrays_predict_what_torch_gives_for_one_bag_at_a_time(model):
     from bagwise.solvers.gated_attention import bag_logits
 

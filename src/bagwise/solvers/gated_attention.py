@@ -47,7 +47,7 @@ def train_network(
     settings: Settings,
     rng: np.random.Generator,
 ) -> tuple[list[NDArray[np.float32]], NDArray[np.float64]]:
-    """Minimise the cross-entropy with Adam, until it stops falling on the `validation` bags.
+    """Minimise the class-balanced cross-entropy with Adam, until it stops falling on `validation`.
 
     ``read(positions)`` returns those bags' instances as one matrix, and the bags' sizes.
 
@@ -66,12 +66,18 @@ def train_network(
         weights, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
     )
 
+    # Unweighted, the loss of a rare class stalls at its prior, and training stops there.
+    counts = np.bincount(codes)
+    balance = torch.tensor(counts.mean() / counts, dtype=torch.float32, device=device)
+
     def batch_losses(positions: Positions, dropout: float) -> Iterator[Any]:
         for batch in np.array_split(positions, -(-len(positions) // settings.batch_size)):
             instances, sizes = read(batch)
             rows, targets = torch.from_numpy(instances), torch.from_numpy(codes[batch])
             logits = bag_logits(weights, rows.to(device), sizes, dropout, generator)
-            yield torch.nn.functional.cross_entropy(logits, targets.to(device), reduction="none")
+            yield torch.nn.functional.cross_entropy(
+                logits, targets.to(device), balance, reduction="none"
+            )
 
     best, best_loss, last_gain, losses = initial, np.inf, 0, []
     for epoch in range(settings.max_epochs):
