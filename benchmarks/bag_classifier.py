@@ -2,7 +2,7 @@
 
     python benchmarks/bag_classifier.py [--data SET]... [--seed N]
 
-One 10-fold cross-validation a set.
+One 5-fold cross-validation a set.
 """
 
 import argparse
@@ -78,7 +78,7 @@ def true_keys(data):
 
 def measure(data, seed):
     folds = []
-    for train, test in StratifiedKFold(10, shuffle=True, random_state=seed).split(
+    for train, test in StratifiedKFold(5, shuffle=True, random_state=seed).split(
         data.labels, data.labels
     ):
         model = BagClassifier().fit(data.bags[train], data.labels[train])
