@@ -81,20 +81,19 @@ def sweep_bags(
     left_panels = right_panels if symmetric else lay_out(A.offsets)
     rights = thread_map(lambda panel: Operand(panel, B.instances, centre), right_panels)
     order = np.concatenate([panel.bags for panel in right_panels])
+    edges = np.cumsum([0, *(len(panel.bags) for panel in right_panels)])
     unsort = None if (order[1:] > order[:-1]).all() else np.argsort(order)
 
     def fill_strip(position: int) -> None:
         left = Operand(left_panels[position], A.instances, centre, scale)
-        strip = np.zeros((*leading, len(left.bags), len(B)))
-        column = 0
-        for index, right in enumerate(rights):
-            block = strip[..., column : column + len(right.bags)]
-            column += len(right.bags)
-            if not symmetric or index >= position:
-                block[...] = compare(left, right)
+        for index in range(position if symmetric else 0, len(rights)):
+            block = compare(left, rights[index])
             if symmetric and index == position:
-                block /= 2  # the mirror image adds the other half
-        table[..., left.bags, :] = strip if unsort is None else strip.take(unsort, axis=-1)
+                block = block / 2  # the mirror image adds the other half
+            table[..., left.bags, edges[index] : edges[index + 1]] = block
+        if unsort is not None:  # a few rows at a time, which stay in cache
+            for rows in np.array_split(left.bags, 1 + len(left.bags) * len(B) // 2**16):
+                table[..., rows, :] = table[..., rows, :].take(unsort, axis=-1)
 
     thread_map(fill_strip, range(len(left_panels)))
     if symmetric:
