@@ -79,3 +79,21 @@ def test_mistakes_are_named():
         assess_novelty(MODEL, novelty=[np.nan])
     with pytest.raises(ValueError, match="groups needs one entry"):
         assess_novelty(MODEL, novelty=[0, 1], groups=["a"])
+
+
+def test_a_few_bags_beyond_a_gap_are_reported_though_the_count_is_ordinary():
+    known = np.linspace(0, 1.1, 2000)
+    found = assess_novelty(Calibrated().fit(known[::50]), novelty=[*known, *[3] * 8])
+    assert (found.found, found.n_apart) == (False, 8)
+    assert "8 of them stand well apart" in found.summary
+    one_patient = np.minimum(np.arange(2008), 2000)
+    assert not assess_novelty(MODEL, novelty=[*known, *[3] * 8], groups=one_patient).n_apart
+
+
+@pytest.mark.parametrize("tail", ["normal", "exponential", "lognormal"])
+def test_the_tail_of_a_large_known_batch_does_not_stand_apart(tail):
+    draw = getattr(np.random.default_rng(0), tail)
+    runs = [
+        assess_novelty(Calibrated().fit(draw(size=100)), novelty=draw(size=5000)) for _ in range(50)
+    ]
+    assert sum(run.n_apart > 0 for run in runs) <= 2

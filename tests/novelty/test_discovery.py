@@ -99,3 +99,11 @@ def test_three_hidden_classes_of_photographs(shared_data):
     assert len(found.groups) == 3
     assert adjusted_rand_score(y[is_hidden][labels >= 0], labels[labels >= 0]) > 0.8
     assert np.mean(labels >= 0) > 0.8
+
+
+def test_rare_but_blatant_classes_are_grouped(model):
+    bags, y = planted([700, 700, 700, 25, 12], 1)
+    found = discover_classes(model, bags)
+    assert not found.assessment.found
+    assert len(found.groups) == 2
+    assert np.sum(found.labels != np.maximum(y - 3, -1)) <= 3

@@ -83,8 +83,9 @@ def discover_classes(
 ) -> Discovery:
     """Group the bags that `model` calls novel into candidate classes, choosing their number.
 
-    There is no group unless `assess_novelty` finds more novel bags than chance explains. A novel
-    bag whose neighbours are nearly all known is taken for a false alarm and joins none.
+    Unless `assess_novelty` finds more novel bags than chance explains, only those that it finds to
+    stand apart are grouped. A novel bag whose neighbours are nearly all known is taken for a false
+    alarm and joins none.
 
     Parameters
     ----------
@@ -103,11 +104,13 @@ def discover_classes(
     if n_groups and n_groups > assessment.n_novel:
         raise ValueError(f"n_groups is {n_groups}, but only {assessment.n_novel} bags look novel.")
     labels = np.full(len(batch), -1)
-    if not n_groups and (assessment.found is False or assessment.n_novel < SMALLEST_GROUP):
+    is_novel = novelty > model.threshold_
+    if not n_groups and assessment.found is False:
+        is_novel[np.argsort(-novelty)[assessment.n_apart :]] = False
+    if not n_groups and is_novel.sum() < SMALLEST_GROUP:
         return Discovery(labels, (), novelty, assessment, _summarise(assessment, ()))
 
     rng = np.random.default_rng(random_state)
-    is_novel = novelty > model.threshold_
     vectors = _embed(model, batch, is_novel, rng)
     owners = Roster.of(batch).units()
     members = np.flatnonzero(is_novel) if n_groups else _in_novel_company(vectors, is_novel, owners)
@@ -211,9 +214,12 @@ def _describe(
 
 def _summarise(assessment: NoveltyAssessment, groups: Sequence[CandidateClass]) -> str:
     if not groups:
-        if assessment.found is False or not assessment.n_novel:
+        if not (assessment.n_apart if assessment.found is False else assessment.n_novel):
             return assessment.summary
-        return f"{assessment.summary} They form no group of {SMALLEST_GROUP} or more like bags."
+        return (
+            f"{assessment.summary} No candidate class was found: one needs {SMALLEST_GROUP} like "
+            "bags that are not all copies or of one group. --candidates (n_groups) forces a split."
+        )
     *larger, last = (f"{group.size:,}" for group in groups)
     if not larger:
         return f"{assessment.summary} One candidate class holds {last} of the novel bags."
