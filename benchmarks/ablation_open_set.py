@@ -14,7 +14,8 @@ import numpy as np
 from accuracy import NOVEL_SETS, load
 
 from bagwise import OpenSetClassifier
-from bagwise.embedding.kernel_bank import MEMBERS, fit_bank
+from bagwise.embedding.bank_fitting import fit_bank
+from bagwise.embedding.kernel_bank import MEMBERS
 from bagwise.evaluation import NovelClassProtocol
 from bagwise.metrics import open_set_f1
 

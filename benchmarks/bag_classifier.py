@@ -16,7 +16,7 @@ from sklearn.model_selection import StratifiedKFold
 from bagwise import BagClassifier
 from bagwise.classify.pooled_ridge import fit_pooled_ridges
 from bagwise.classify.stacked_ridge import StackedRidge
-from bagwise.embedding.kernel_bank import fit_bank
+from bagwise.embedding.bank_fitting import fit_bank
 from bagwise.embedding.pooling import pool_bags
 from bagwise.solvers.mixture import fit_shares
 

@@ -4,7 +4,7 @@ from scipy.special import expit
 
 from bagwise import BagClassifier, Bags, BagwiseWarning
 from bagwise.classify.pooled_ridge import PooledRanks, PooledZScores, fit_pooled_ridges
-from bagwise.embedding import kernel_bank
+from bagwise.embedding import bank_fitting
 from bagwise.predictions import prediction_table
 
 
@@ -87,8 +87,8 @@ def test_a_slightly_moved_training_bag_finds_its_original(model):
 
 
 def test_many_lazy_bags_are_measured_against_a_few_anchors(monkeypatch):
-    monkeypatch.setattr(kernel_bank, "EXACT_BAGS", 50)
-    monkeypatch.setattr(kernel_bank, "N_ANCHORS", 40)
+    monkeypatch.setattr(bank_fitting, "EXACT_BAGS", 50)
+    monkeypatch.setattr(bank_fitting, "N_ANCHORS", 40)
     bags, y = with_keys(150, 0)
     lazy = Bags.from_loaders([bag.copy for bag in bags], bags.sizes, 8)
     model = BagClassifier(landmarks=64).fit(lazy, y)
@@ -115,7 +115,7 @@ def test_ranked_member_ignores_a_monotone_change_of_units():
     points, codes = rng.normal(size=(40, 1, 3)), np.arange(40) % 2
 
     def held_out(bags):
-        training = kernel_bank.fit_bank(bags)[1]
+        training = bank_fitting.fit_bank(bags)[1]
         return fit_pooled_ridges(bags, training, codes, 0.1)[1][0]
 
     np.testing.assert_allclose(held_out(Bags(np.exp(points))), held_out(Bags(points)), atol=1e-6)

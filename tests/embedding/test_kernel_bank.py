@@ -5,8 +5,10 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from bagwise import Bags
-from bagwise.embedding import kernel_bank, landmark_space
-from bagwise.embedding.kernel_bank import MEMBERS, extend_bank, fit_bank
+from bagwise.embedding import bank_fitting, landmark_space
+from bagwise.embedding.bank_fitting import extend_bank, fit_bank
+from bagwise.embedding.kernel_bank import MEMBERS
+from bagwise.embedding.roster import Roster
 from bagwise.embedding.views import SCALINGS, WEIGHTINGS
 
 both_paths = pytest.mark.parametrize("landmarks", [False, True])
@@ -98,7 +100,8 @@ def test_further_landmarks_leave_kernels_to_earlier_bags_alone():
     bank, _ = fit_bank(TRAIN, landmarks=30)
     strata = np.repeat([0, 1], 24)
     settings = {"landmarks": 30, "strata": strata, "random_state": 0}
-    extended, _ = extend_bank(bank, np.arange(24), make_bags(24, 3), **settings)
+    added = make_bags(24, 3)
+    extended, _ = extend_bank(bank, np.arange(24), added, Roster.of(added), **settings)
     assert len(extended.space.landmarks) == 45
     before, after = (b.space.cosines(0, TEST, np.arange(24)) for b in (bank, extended))
     np.testing.assert_allclose(after, before, atol=1e-4)
@@ -106,8 +109,8 @@ def test_further_landmarks_leave_kernels_to_earlier_bags_alone():
 
 def test_many_bags_switch_to_landmarks_and_small_classes_keep_anchors(monkeypatch):
     for name, value in {"EXACT_BAGS": 50, "N_ANCHORS": 20, "RETAINED_BAGS": 40}.items():
-        monkeypatch.setattr(kernel_bank, name, value)
-    monkeypatch.setattr(kernel_bank, "N_LANDMARKS", 32)
+        monkeypatch.setattr(bank_fitting, name, value)
+    monkeypatch.setattr(bank_fitting, "N_LANDMARKS", 32)
     strata = np.arange(200) < 4
     bank, training = fit_bank(make_bags(200, 0), strata=strata)
     assert bank.uses_landmarks

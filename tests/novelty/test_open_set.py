@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score
 
 import bagwise
 from bagwise import Bags, BagwiseWarning, OpenSetClassifier
-from bagwise.embedding import kernel_bank
+from bagwise.embedding import bank_fitting
 
 both_paths = pytest.mark.parametrize("landmarks", [False, 96])
 NAMES = np.array(["a", "b", "c", "longer name"])
@@ -173,7 +173,7 @@ def test_similar_bags_and_the_one_pass_table(landmarks):
 @pytest.fixture(params=["exact", "landmarks and bags", "landmarks alone"])
 def updatable(request, monkeypatch):
     if request.param == "landmarks alone":
-        monkeypatch.setattr(kernel_bank, "RETAINED_VALUES", 0)
+        monkeypatch.setattr(bank_fitting, "RETAINED_VALUES", 0)
     return OpenSetClassifier(landmarks=request.param != "exact" and 96).fit(TRAIN, Y)
 
 
@@ -190,7 +190,7 @@ def test_a_loaded_model_learns_a_new_class(updatable, lazy, tmp_path):
     assert model.is_novel(-np.array(list(TEST))).mean() > 0.9
     assert model.calibration_.n_training_bags == 125
     assert model.similar_bags(added[[-1]], n=1).tolist() == [["124"]]
-    if kernel_bank.RETAINED_VALUES:
+    if bank_fitting.RETAINED_VALUES:
         scratch = clone(model).fit([*TRAIN, *added], [*Y, *labels])
         np.testing.assert_allclose(model.novelty_score(TEST), scratch.novelty_score(TEST))
 
@@ -198,7 +198,7 @@ def test_a_loaded_model_learns_a_new_class(updatable, lazy, tmp_path):
 def test_updates_cross_over_to_landmarks_and_then_retain_a_bounded_sample(monkeypatch):
     limits = {"EXACT_BAGS": 100, "N_LANDMARKS": 64, "N_ANCHORS": 40, "RETAINED_BAGS": 110}
     for name, value in limits.items():
-        monkeypatch.setattr(kernel_bank, name, value)
+        monkeypatch.setattr(bank_fitting, name, value)
     model = fitted().set_params(landmarks="auto").partial_fit(*draw([20, 20, 20], 2))
     assert model.ridge_.bank.uses_landmarks
     model.partial_fit(*draw([0, 0, 0, 30], 3))
@@ -225,3 +225,22 @@ def test_a_failed_update_changes_nothing(updatable):
             model.partial_fit(bags, labels)
     assert vars(model).keys() == before.keys()
     assert all(vars(model)[name] is value for name, value in before.items())
+
+
+def test_bags_without_ids_given_twice_are_relabelled_not_doubled(updatable):
+    added = list(draw([0, 0, 0, 20], 2)[0])
+    model = updatable.partial_fit(added, ["typo"] * 20, groups=np.arange(20) // 2)
+    model.partial_fit(added[::-1], [NAMES[3]] * 20)
+    assert model.classes_.tolist() == NAMES.tolist()
+    assert len(model.codes_) == 110
+    assert model.ridge_.bank.roster.ids[90:].tolist() == [str(i) for i in range(109, 89, -1)]
+    assert len(set(model.ridge_.bank.roster.groups[90:])) == 10
+
+
+def test_a_far_bag_has_no_similar_bags():
+    assert fitted().similar_bags([TEST[0] + 1e4]).tolist() == [[""] * 3]
+
+
+def test_a_small_class_that_bears_the_false_alarms_is_named():
+    with pytest.warns(UserWarning, match=r"look novel when held out: \['b'\]"):
+        OpenSetClassifier().fit(*draw([100, 3], 0))

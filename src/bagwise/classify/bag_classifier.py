@@ -10,7 +10,7 @@ from bagwise.bags import Bags
 from bagwise.base import ClosedSetEstimator, Codes, Floats
 from bagwise.classify.pooled_ridge import PooledRidge, fit_pooled_ridges
 from bagwise.classify.stacked_ridge import StackedRidge
-from bagwise.embedding.kernel_bank import LANDMARKS_RULE, fit_bank
+from bagwise.embedding.bank_fitting import LANDMARKS_RULE, fit_bank
 from bagwise.embedding.pooling import pool_bags
 from bagwise.messages import warn
 from bagwise.parameters import POSITIVE, Rule

@@ -1,7 +1,10 @@
 """Which bags a model was trained on, and which of them must be held out together."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import sha256
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +19,10 @@ from bagwise.registry import storable
 @storable
 @dataclass(frozen=True)
 class Roster:
-    """Each training bag's id, group (blank for none) and a digest of its instances."""
+    """Each training bag's id, group (blank for none) and a digest of its instances.
+
+    Bags listed together that hold the same instances, in any order, have the same digest.
+    """
 
     ids: NDArray[np.str_]
     groups: NDArray[np.str_]
@@ -26,8 +32,9 @@ class Roster:
     def of(cls, bags: Bags) -> "Roster":
         """List `bags`."""
         groups = np.full(len(bags), "") if bags.groups is None else bags.groups.copy()
-        digests = np.concatenate(list(map_blocks(_digests, bags)))
-        return cls(bags.ids.copy(), groups, digests)
+        digests, unordered = np.hstack(list(map_blocks(_digests, bags)))
+        _, firsts, copies = np.unique(unordered, return_index=True, return_inverse=True)
+        return cls(bags.ids.copy(), groups, digests[firsts[copies]])
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -42,11 +49,15 @@ class Roster:
             np.concatenate([self.digests, other.digests]),
         )
 
-    def absent_from(self, other: "Roster") -> NDArray[np.int64]:
-        """Return the positions of the bags that `other` does not list with the same contents."""
-        theirs = set(zip(other.ids.tolist(), other.digests.tolist(), strict=True))
-        ours = zip(self.ids.tolist(), self.digests.tolist(), strict=True)
-        return np.flatnonzero([entry not in theirs for entry in ours])
+    def positions_of(self, other: "Roster", *, by_id: bool) -> NDArray[np.int64]:
+        """Find each bag of `other` here by its contents, and by its id if asked; -1 if it is new.
+
+        No position is given twice, so one bag cannot stand for many that happen to be equal.
+        """
+        places = defaultdict(list)
+        for position, key in enumerate(self._keys(by_id)):
+            places[key].append(position)
+        return np.array([places[key].pop() if places[key] else -1 for key in other._keys(by_id)])
 
     def units(self) -> NDArray[np.int64]:
         """Number the sets of bags that are held out together: groups, joined by exact copies.
@@ -62,7 +73,19 @@ class Roster:
         components = connected_components(links, directed=False)[1]
         return np.unique(components[contents], return_inverse=True)[1]
 
+    def _keys(self, by_id: bool) -> list[object]:
+        digests = self.digests.tolist()
+        return list(zip(self.ids.tolist(), digests, strict=True) if by_id else digests)
+
 
 def _digests(block: Bags) -> NDArray[np.uint64]:
-    hashes = b"".join(sha256(np.ascontiguousarray(bag).data).digest()[:8] for bag in block)
+    """Hash each bag as it is, and without regard to order; shape (2, len(block))."""
+    words = np.ascontiguousarray(block.instances).view(np.uint32)
+    factors = np.random.default_rng(0).integers(2**64, size=words.shape[1], dtype=np.uint64)
+    by_instance = block.split(np.einsum("ij,j->i", words, factors))
+    return np.array([_hashes(block), _hashes(map(np.sort, by_instance))])
+
+
+def _hashes(arrays: Iterable[NDArray[Any]]) -> NDArray[np.uint64]:
+    hashes = b"".join(sha256(np.ascontiguousarray(each).data).digest()[:8] for each in arrays)
     return np.frombuffer(hashes, "<u8")

@@ -11,13 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from bagwise.bags import Bags
 from bagwise.base import Codes, Floats, OpenSetEstimator
 from bagwise.classify.stacked_ridge import StackedRidge
-from bagwise.embedding.kernel_bank import (
-    LANDMARKS_RULE,
-    KernelBank,
-    TrainingKernels,
-    extend_bank,
-    fit_bank,
-)
+from bagwise.embedding.bank_fitting import LANDMARKS_RULE, extend_bank, fit_bank
+from bagwise.embedding.kernel_bank import KernelBank, TrainingKernels
 from bagwise.embedding.roster import Roster
 from bagwise.labels import NOVEL
 from bagwise.messages import warn
@@ -127,7 +122,7 @@ class OpenSetClassifier(OpenSetEstimator):
         """Learn from further bags, of known or new classes, and recalibrate.
 
         The earlier training bags are not needed. A bag that the model already holds, with the same
-        id and instances, takes its new label. If this fails, the model is unchanged.
+        instances and id (if it has one), takes its new label. A failure changes nothing.
         """
         if not hasattr(self, "ridge_"):
             return self.fit(bags, y, groups)
@@ -136,17 +131,15 @@ class OpenSetClassifier(OpenSetEstimator):
             checked = self._check_bags(bags)
             checked = checked if groups is None else checked.replace(groups=groups)
             added, given = self._labelled(checked, y)
-            bank = self.ridge_.bank
-            staying = bank.roster.absent_from(Roster.of(added))
+            has_ids = not np.array_equal(checked.ids, np.arange(len(checked)).astype(str))
+            staying, arriving = self._match(Roster.of(added), has_ids)
             codes = self._set_classes(_join_labels(self.classes_[self.codes_[staying]], given))
-            if np.array_equal(checked.ids, np.arange(len(checked)).astype(str)):
-                # Ids that are only positions carry on from those of the earlier bags.
-                added = added.replace(ids=added.ids.astype(np.int64) + self.n_bags_seen_)
             self.n_bags_seen_ += len(checked)
             extended = extend_bank(
-                bank,
+                self.ridge_.bank,
                 staying,
                 added,
+                arriving,
                 landmarks=self.landmarks,
                 strata=codes,
                 random_state=self.random_state,
@@ -179,8 +172,22 @@ class OpenSetClassifier(OpenSetEstimator):
         self._learn(bank, training, codes)
         self.n_bags_seen_ = len(bags)
 
+    def _match(self, added: Roster, has_ids: bool) -> tuple[Codes, Roster]:
+        """Return the retained bags that `added` does not replace, and `added` as it will be kept.
+
+        A bag given again keeps its id, and its group unless it brings one. Ids that are only
+        positions carry on from those of the earlier bags.
+        """
+        held = self.ridge_.bank.roster
+        earlier = held.positions_of(added, by_id=has_ids)
+        ids = added.ids if has_ids else (added.ids.astype(np.int64) + self.n_bags_seen_).astype(str)
+        ids = np.where(earlier >= 0, held.ids[earlier], ids)
+        groups = np.where((earlier >= 0) & (added.groups == ""), held.groups[earlier], added.groups)
+        return np.setdiff1d(np.arange(len(held)), earlier), Roster(ids, groups, added.digests)
+
     def _learn(self, bank: KernelBank, training: TrainingKernels, codes: Codes) -> None:
-        self._check_units(training.units, codes)
+        n_units = np.bincount(np.unique([codes, training.units], axis=1)[0])
+        self._check_units(training.units, n_units)
         ridge, (held_out, class_held_out) = StackedRidge.fit(
             bank, training, codes, penalty=self.penalty, further_partitions=(codes,)
         )
@@ -200,15 +207,16 @@ class OpenSetClassifier(OpenSetEstimator):
         )
         self.automatic_rate_ = choose_rate(self.calibration_, held_out, class_held_out, codes)
         self._check_promise()
+        looks_novel = 1 - held_out.max(axis=1) > self.threshold_
+        self._check_classes_pass(looks_novel & (n_units[codes] > 1), codes)
 
-    def _check_units(self, units: Codes, codes: Codes) -> None:
+    def _check_units(self, units: Codes, n_units: Codes) -> None:
         """Make sure that something is left to learn from when a bag is held out."""
         if not units.any():
             raise ValueError(
                 "The training bags are all identical or all of one group, so none can be held out "
                 "to set the novelty threshold."
             )
-        n_units = np.bincount(np.unique(np.stack([codes, units]), axis=1)[0])
         if lone := self.classes_[n_units == 1].tolist():
             warn(
                 f"These classes have only one bag or one group: {lone}. Nothing of them is left "
@@ -229,6 +237,14 @@ class OpenSetClassifier(OpenSetEstimator):
             warn(
                 f"Up to {expected:.0%} of known bags may be called novel, because so many training "
                 "bags are far from all the others."
+            )
+
+    def _check_classes_pass(self, looks_novel: NDArray[np.bool_], codes: Codes) -> None:
+        """Warn where the false alarms, though few overall, take most of a small class."""
+        if lost := self.classes_[np.bincount(codes, looks_novel - 0.5) > 0.5].tolist():
+            warn(
+                f"Most bags of these classes look novel when held out: {lost}. Add bags of them, "
+                "or lower false_novel_rate (--false-novel-rate)."
             )
 
     def _scores(self, bags: Bags) -> tuple[Floats, Floats]:
