@@ -70,3 +70,11 @@ def test_a_bag_far_from_everything_has_a_bounded_score(model):
     far = model.decision_function(np.full((2, 3, 6), 1e3) * [[[1]], [[-1e3]]])
     assert (far < 0).all()
     assert far[0] == pytest.approx(far[1])
+
+
+def test_a_bag_far_from_all_the_data_is_not_positive():
+    bags, marks = np.random.default_rng(0).normal(size=(120, 5, 8)), np.arange(120) < 30
+    bags[marks, :2, 0] += 6
+    bags[~marks, :2, 1] += 6
+    model = PUClassifier().fit(bags, marks)
+    assert model.predict([bags[0], bags[0] + 100, bags[-1] - 1e3]).tolist() == [True, False, False]

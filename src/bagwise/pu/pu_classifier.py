@@ -126,7 +126,9 @@ class PUClassifier(HeldOutPUEstimator):
             self.ranker_weights_[name] * ranker.scores(scaled, self.references_)
             for name, ranker in self.rankers_.items()
         )
-        return np.asarray(sum(weighted) - self.threshold_)
+        decision = np.asarray(sum(weighted) - self.threshold_)
+        # Far from all the data the ridges give their intercepts, which may well be positive.
+        return np.where(np.isneginf(decision), min(self.held_out_scores_.min(), 0) - 1, decision)
 
     def _details(self, bags: Bags) -> dict[str, NDArray[Any]]:
         decision = self._decision(bags)

@@ -29,6 +29,7 @@ from bagwise.pu.references import References
 from bagwise.registry import storable
 
 _CHUNK_ROWS = 8192
+_FAR = 2.0
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,7 @@ class LandmarkRanker:
 
     A linear ridge on the distance from each labelled landmark to the bag's nearest instance.
     Distances count up to `reach`, the largest in training, so an outlier cannot score without end.
+    A bag `_FAR` times as far from every landmark holds nothing like them, and scores -inf.
     """
 
     coef: Floats
@@ -117,7 +119,9 @@ class LandmarkRanker:
         return ranker, ridge.held_out_scores(table, training.folds.of_bag)
 
     def scores(self, bags: Bags, references: References) -> Floats:
-        return np.minimum(self.compare(bags, references), self.reach) @ self.coef + self.intercept
+        distances = self.compare(bags, references)
+        scores = np.minimum(distances, self.reach) @ self.coef + self.intercept
+        return np.where((distances > _FAR * self.reach).all(axis=1), -np.inf, scores)
 
 
 @storable
