@@ -81,7 +81,7 @@ def novelty_auroc(y_true: ArrayLike, novelty: ArrayLike, classes: ArrayLike) -> 
     true, scores = _labelled_only(y_true, novelty)
     is_novel = _positions(true, classes) == np.size(classes)
     n_novel = is_novel.sum()
-    pairs_won = rankdata(scores)[is_novel].sum() - n_novel * (n_novel + 1) / 2
+    pairs_won = rankdata(scores.astype(float))[is_novel].sum() - n_novel * (n_novel + 1) / 2
     return _share(pairs_won, n_novel * (len(true) - n_novel))
 
 

@@ -74,6 +74,11 @@ def test_positive_label_must_be_one_of_two_classes(y):
         bagwise.MISVM(positive_label=1).fit(TRAIN, y)
 
 
+def test_a_number_names_the_positive_class_of_labels_read_as_text():
+    model = bagwise.MISVM(variant="bag", positive_label=0).fit(TRAIN, np.tile(["0", "1"], 20))
+    assert model.classes_[model.witness_classes_].tolist() == ["0"]
+
+
 def test_migraph_matches_an_svm_on_the_papers_kernel(monkeypatch):
     monkeypatch.setattr(migraph, "_CHUNK_VALUES", 30)  # bags of six take the path of large ones
     monkeypatch.setattr(migraph, "_SMALL_BAG", 4)

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from sklearn.base import BaseEstimator
 from sklearn.svm import LinearSVC
 
-from bagwise import MILES, Bags
+from bagwise import MILES, Bags, MIENMetric
 from bagwise.classify.key_instances import find_key_instances
 from bagwise.classify.mmdl import _improve_svms, fit_mmdl
 from bagwise.embedding.scaling import Scaler
@@ -22,7 +23,20 @@ def find(bags, detector, keys=1, codes=CODES):
     return find_key_instances(bags, CLASSES, codes, detector, keys, Scaler.fit(bags), rng)
 
 
-@pytest.mark.parametrize("detector", ["mmdl", "mi-svm", "em-dd", MILES()])
+class LargestFeature(BaseEstimator):
+    def fit(self, bags, y):
+        return self
+
+    def instance_scores(self, bags):
+        return [bag.max(axis=1) for bag in bags]
+
+
+def test_a_class_in_place_of_an_estimator_is_refused():
+    with pytest.raises(ValueError, match="key_detector"):
+        MIENMetric(key_detector=MILES).fit(planted()[0], CODES)
+
+
+@pytest.mark.parametrize("detector", ["mmdl", "mi-svm", "em-dd", MILES(), LargestFeature()])
 def test_planted_keys_are_found(detector):
     bags, positions = planted()
     assert find(bags, detector).reshape(45, 4)[np.arange(45), positions].mean() > 0.9

@@ -55,9 +55,20 @@ def test_several_methods_and_data_sets_are_compared(run, digits, tmp_path):
     options = ["--method", "citation-knn", "--set", "C=1", "--report", tmp_path / "page.html"]
     result = run("evaluate", digits, other, *QUICK_CV, *options)
     assert table(result)["data"].to_list() == [str(digits)] * 2 + [str(other)] * 2
+    assert "citation-knn has no parameter C" in result.err
     assert "Friedman" in result.err
     assert "Wilcoxon" in result.err
     assert "Mean ranks over 2 data sets" in (tmp_path / "page.html").read_text()
+
+
+def test_a_parameter_set_to_its_default_is_not_tuned(run, digits):
+    options = ["--method", "citation-knn", "--set", "n_references=2", "--tune"]
+    assert "nothing to tune" in run("evaluate", digits, "--protocol", "cv", *options).err
+
+
+def test_a_grid_parameter_given_twice_runs_every_value(run, digits):
+    result = run("evaluate", digits, *QUICK_CV, "--grid", "C=1", "--grid", "C=10")
+    assert table(result)["method"].to_list() == ["migraph(C=1)", "migraph(C=10)"]
 
 
 def test_a_group_column_keeps_patients_on_one_side(run, tmp_path):
@@ -82,7 +93,7 @@ def test_running_the_same_command_again_resumes_and_tidies_up(run, digits, monke
         return fit(self, *arguments)
 
     monkeypatch.setattr(MiGraph, "fit", fit_until_interrupted)
-    assert run("evaluate", digits, *QUICK_CV).code != 0
+    assert "again to resume" in run("evaluate", digits, *QUICK_CV).err
     assert "Resumed: 2 splits" in run("evaluate", digits, *QUICK_CV).err
     assert len(fits) == 4
     assert not list(Path(os.environ["BAGWISE_CACHE"], "evaluate").glob("*/*"))
@@ -95,6 +106,7 @@ def test_running_the_same_command_again_resumes_and_tidies_up(run, digits, monke
         (["--protocol", "pu", "--positive", "ten"], "'ten'"),
         (["--protocol", "pu", "--positive", "one", "--positive", "two"], "once for each"),
         (["--protocol", "pu", "--set", "prior=0.3"], "--prior"),
+        (["--protocol", "pu", "--grid", "prior=0.1,0.9"], "--prior"),
         (["--protocol", "novel", "--folds", "3"], "--folds does not apply"),
         (["--protocol", "novel", "--method", "milble"], "positive and unlabelled"),
         ([*QUICK_CV, "--positive", "one"], "--positive does not apply"),

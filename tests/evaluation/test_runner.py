@@ -172,10 +172,34 @@ def test_tuning_reaches_into_pipelines_and_keeps_what_the_user_set():
     assert candidates == [{}, {"nearest__radius": 1e-9}, {"nearest__radius": 3.0}]
 
 
-def test_a_search_of_the_users_own_is_given_the_groups():
+@pytest.mark.parametrize("cv", [GroupKFold(2), 2, None])
+def test_a_search_of_the_users_own_keeps_groups_whole(cv):
     data = Dataset("blobs", *blobs(), groups=np.arange(36) // 2)
-    search = GridSearchCV(Nearest(), {"radius": [0, 9]}, cv=GroupKFold(2))
+    search = GridSearchCV(Nearest(), {"radius": [0, 9]}, cv=cv)
     assert evaluate(search, data, THREE_FOLDS).scores().tolist() == [[1]]
+    assert all(set(np.unique_counts(bags.groups).counts) == {2} for bags in SEEN)
+
+
+@pytest.mark.filterwarnings("ignore:.*nothing was tuned")
+@pytest.mark.parametrize("sizes", [(10, 10, 2), (10, 10, 10, 2), (2, 2, 2)])
+def test_tuning_survives_classes_too_small_for_inner_folds(sizes):
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    bags = np.random.default_rng(0).normal(size=(len(y), 2, 4)) + 20 * np.eye(4)[y][:, None]
+    tuned, untuned = (
+        evaluate("migraph", (bags, y), NovelClassProtocol(repeats=1), tune=tune).scores()
+        for tune in (True, False)
+    )
+    assert tuned == untuned
+
+
+def test_a_long_fit_is_announced_before_the_wait(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("bagwise.classify.quadratic._SLOW_PRODUCTS", 0)
+    monkeypatch.setattr("bagwise.embedding.scaling.Moments.of", interrupt)
+    with pytest.warns(UserWarning, match="OVRMIL.*take long"), pytest.raises(KeyboardInterrupt):
+        evaluate("ovr-mil", blobs(), THREE_FOLDS)
 
 
 def test_tf_idf_is_fitted_on_the_training_bags_of_each_split(tmp_path):

@@ -58,3 +58,8 @@ def test_the_corrected_t_test_keeps_its_level_on_overlapping_splits():
 
 def test_holm_correction_by_hand():
     assert holm_correction([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
+
+
+def test_the_same_lead_on_a_few_splits_is_not_certainty():
+    first, second = np.array([[9, 7, 8], [8, 6, 7]]) / 9
+    assert paired_test(first, second, "t").pvalue == stats.binomtest(3, 3).pvalue

@@ -95,3 +95,11 @@ def test_a_novel_bag_is_explained_by_its_odd_instances():
 def test_a_part_of_the_wrong_kind_is_named(part):
     with pytest.raises(ValueError, match=f"^{next(iter(part))} of DetectThenClassify"):
         DetectThenClassify(**part).fit(TRAIN, Y)
+
+
+@pytest.mark.parametrize("name", ["OVRMIL", "MIMLNC", "IMLOF", "OCMIL"])
+def test_too_large_a_fit_is_refused_before_reading_a_bag(name, monkeypatch):
+    monkeypatch.setenv("BAGWISE_MEMORY_GB", "1")
+    bags = Bags.from_loaders([pytest.fail] * 200, [5000] * 200, 1024)
+    with pytest.raises(ValueError, match=f"{name} on .* GB .*OpenSetClassifier"):
+        getattr(bagwise, name)().fit(bags, np.arange(200) % 2)

@@ -1,6 +1,7 @@
 """Find the key instances of labelled bags: those that account for the label."""
 
 from functools import partial
+from inspect import signature
 from numbers import Integral
 from typing import Any
 
@@ -19,8 +20,11 @@ from bagwise.registry import make_estimator
 
 KEY_DETECTOR = (
     one_of("mmdl", "mi-svm", "em-dd")
-    | Rule("an estimator with instance_scores", lambda value: hasattr(value, "instance_scores"))
-    | Rule("a function of (bags, y)", callable)
+    | Rule(
+        "an estimator object with instance_scores",
+        lambda value: hasattr(value, "instance_scores") and not isinstance(value, type),
+    )
+    | Rule("a function of (bags, y)", lambda value: callable(value) and not isinstance(value, type))
 )
 
 _MMDL_POSITIVES = 5000
@@ -116,8 +120,10 @@ def _unfitted(detector: Any, rng: np.random.Generator) -> Any:
 
 
 def _estimator_scores(estimator: Any, bags: Bags, classes: NDArray[Any], codes: Codes) -> Floats:
-    """Score each bag's instances for that bag's own class."""
+    """Score each bag's instances for that bag's own class, if the estimator can be told it."""
     estimator.fit(bags, classes[codes])
+    if len(signature(estimator.instance_scores).parameters) == 1:
+        return _flatten(estimator.instance_scores(bags), bags)
     scores = np.empty(bags.n_instances)
     owners = codes[bags.bag_index]
     for code, label in enumerate(classes.tolist()):

@@ -13,6 +13,8 @@ from bagwise.base import Codes, Floats
 def positive_code(classes: NDArray[Any], positive_label: Any) -> int:
     """Return the position of `positive_label` among two classes; None means the second."""
     known = classes.tolist()
+    if positive_label is not None and str(positive_label) in known:
+        positive_label = str(positive_label)  # a file's labels are text, but --set reads numbers
     if len(known) != 2 or positive_label not in (None, *known):
         raise ValueError(
             f"positive_label must be None or one of exactly two classes, but it is "

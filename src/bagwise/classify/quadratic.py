@@ -1,8 +1,10 @@
 """What the methods that compare every instance with every other one have in common."""
 
+import warnings
+
 from bagwise.bags import Bags
 from bagwise.limits import check_memory
-from bagwise.messages import warn
+from bagwise.messages import BagwiseWarning
 from bagwise.parameters import one_of
 
 UNIT_SCALING = one_of("auto", "centred", "floored")
@@ -15,10 +17,15 @@ _ADVICE = "BagClassifier (--method bag-classifier) takes time and memory in prop
 _SLOW_PRODUCTS = 2e13  # about ten minutes of matrix multiplication on one core
 
 
-def check_size(estimator: object, bags: Bags, table_bytes: float) -> None:
+class LongFitWarning(BagwiseWarning):
+    """A fit that is about to start will take very long."""
+
+
+def check_size(estimator: object, bags: Bags, table_bytes: float, advice: str = _ADVICE) -> None:
     """Refuse a fit whose tables, with the scaled bags, would not fit; warn of a very long one."""
     what = f"{type(estimator).__name__} on {len(bags):,} bags of {bags.n_instances:,} instances"
     values = bags.n_instances * bags.n_features
-    check_memory(table_bytes + 12 * values, what, _ADVICE)
+    check_memory(table_bytes + 12 * values, what, advice)
     if values * bags.n_instances > _SLOW_PRODUCTS:
-        warn(f"{what} compares every pair of instances, which will take long. {_ADVICE}")
+        text = f"{what} compares every pair of instances, which will take long. {advice}"
+        warnings.warn(text, LongFitWarning, stacklevel=2)

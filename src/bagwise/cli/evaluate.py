@@ -93,8 +93,11 @@ def evaluate(
     from bagwise import evaluation
 
     plan = _protocol(protocol, seed, repeats=repeats, folds=folds, priors=prior, noise=noise)
-    estimators = _estimators(method or ["auto"], plan.job, settings or [], seed, false_novel_rate)
-    axes = dict(map(_grid_axis, grid or []))
+    settings = settings or []
+    if false_novel_rate is not None:
+        settings = [*settings, f"false_novel_rate={false_novel_rate}"]
+    estimators = _estimators(method or ["auto"], plan.job, settings, seed)
+    fixed, axes = list(map(_parameter, settings)), _grid_axes(grid or [])
     if positive and plan.job != "pu":
         raise ValueError(f"--positive does not apply to --protocol {protocol}.")
 
@@ -104,7 +107,14 @@ def evaluate(
         datasets = _datasets(data, positive or [], data_options)
         folder = stack.enter_context(_checkpoint_folder(checkpoint, run))
         results = evaluation.evaluate(
-            estimators, datasets, plan, tune=tune, grid=axes, n_jobs=jobs, checkpoint=folder
+            estimators,
+            datasets,
+            plan,
+            tune=tune,
+            fixed=fixed,
+            grid=axes,
+            n_jobs=jobs,
+            checkpoint=folder,
         )
         if not results.records:
             raise ValueError("Every method failed.")
@@ -130,30 +140,32 @@ def _protocol(name: str, seed: int, **options: Any) -> "Protocol":
     return PROTOCOLS[name](random_state=seed, **given)
 
 
-def _estimators(
-    methods: list[str], job: Job, settings: list[str], seed: int, false_novel_rate: float | None
-) -> dict[str, Any]:
+def _estimators(methods: list[str], job: Job, settings: list[str], seed: int) -> dict[str, Any]:
     """Build each method, and give it those of the settings that it has."""
     names = [DEFAULT_METHODS[job] if name == "auto" else name for name in methods]
     estimators = {name: make_estimator(name, job) for name in names}
-    if false_novel_rate is not None:
-        settings = [*settings, f"false_novel_rate={false_novel_rate}"]
-    parameters = {setting: setting.partition("=")[0] for setting in settings}
-    if "prior" in parameters.values():
-        raise ValueError("The protocol sets the prior. Choose which ones to try with --prior.")
     anywhere = {name for estimator in estimators.values() for name in estimator.get_params()}
-    for estimator in estimators.values():
+    for name, estimator in estimators.items():
         # A setting that no method has is passed on too, for `configure` to refuse.
-        only_others = anywhere - estimator.get_params().keys()
-        configure(estimator, [s for s in settings if parameters[s] not in only_others], seed)
+        lacking = (anywhere - estimator.get_params().keys()) & set(map(_parameter, settings))
+        configure(estimator, [s for s in settings if _parameter(s) not in lacking], seed)
+        if lacking:
+            warn(f"{name} has no parameter {' or '.join(sorted(lacking))}, and runs without it.")
     return estimators
 
 
-def _grid_axis(text: str) -> tuple[str, list[Any]]:
-    name, _, values = text.partition("=")
-    if not (name and values):
-        raise ValueError(f"--grid {text} must be NAME=A,B,..., such as C=1,10,100.")
-    return name, [parse_value(value.strip()) for value in values.split(",")]
+def _parameter(setting: str) -> str:
+    return setting.partition("=")[0]
+
+
+def _grid_axes(texts: list[str]) -> dict[str, list[Any]]:
+    axes: dict[str, list[Any]] = {}
+    for text in texts:
+        name, _, values = text.partition("=")
+        if not (name and values):
+            raise ValueError(f"--grid {text} must be NAME=A,B,..., such as C=1,10,100.")
+        axes.setdefault(name, []).extend(parse_value(value.strip()) for value in values.split(","))
+    return axes
 
 
 def _datasets(paths: list[Path], positives: list[str], options: DataOptions) -> list["Dataset"]:
@@ -184,7 +196,13 @@ def _checkpoint_folder(chosen: Path | None, run: Any) -> Iterator[Path | None]:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         warn(f"This run cannot resume if interrupted: {error}. Name a folder with --checkpoint.")
-    yield folder if folder.is_dir() else None
+        yield None
+        return
+    try:
+        yield folder
+    except KeyboardInterrupt:
+        say("Interrupted. Run the same command again to resume.")
+        raise
     shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -198,7 +216,7 @@ def _summarise(results: "Results") -> None:
 
     if results.n_reused:
         say(f"Resumed: {results.n_reused} splits were already done.")
-    say(results.protocol.describe())
+    say(findings.design(results))
     _say_frame(findings.readable(results.summary()))
     say(findings.headline(results))
     if len(comparisons := findings.against_the_best(results)):

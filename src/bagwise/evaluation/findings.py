@@ -31,6 +31,14 @@ def ranked_methods(results: Results) -> list[str]:
     return [results.methods[j] for j in np.lexsort((-means, -counts)) if counts[j]]
 
 
+def design(results: Results) -> str:
+    """Say what was done, and what the star in a `readable` table means if there is one."""
+    text = results.protocol.describe()
+    if any("prior_error" in record.outcome.measures for record in results.records):
+        text += " A measure marked * is taken with the prior estimated."
+    return text
+
+
 def headline(results: Results) -> str:
     """Say in a sentence or two which method did best, and how well."""
     ranked = ranked_methods(results)

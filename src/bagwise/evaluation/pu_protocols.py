@@ -1,6 +1,6 @@
 """The positive-unlabelled protocols: one that copies no bag, and the MILBLE paper's."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
@@ -49,8 +49,6 @@ class PUProtocol(Protocol):
         return (
             f"Up to 20 positives are labelled, and up to 180 bags are unlabelled with priors "
             f"{priors}. Repeats: {self.repeats}."
-            + " A measure marked * is taken with the prior estimated."
-            * self.estimate_prior
         )
 
     def _splits(self, dataset: Dataset, seed: int) -> Iterator[Split]:
@@ -85,7 +83,7 @@ class PUProtocol(Protocol):
     def assess(self, estimator: Any, fold: Fold, fit: Callable[[Any], Any]) -> Outcome:
         """Measure AUC, accuracy and F1 with the prior given, then with it estimated."""
         prior = float(fold.train_labels[fold.targets == 0].mean())
-        names = [name for name in estimator.get_params() if name.split("__")[-1] == "prior"]
+        names = prior_parameters(estimator.get_params())
         true = fold.test_labels
 
         model = fit(clone(estimator).set_params(**dict.fromkeys(names, prior)))
@@ -169,6 +167,11 @@ class MILBLEProtocol(PUProtocol):
             spread = 0.1 if self.noise == "absolute" else 0.01 * bag.max(axis=0) * (bag != 0)
             arrays[position] = (bag + spread * rng.standard_normal(bag.shape)).astype(bag.dtype)
         return Bags(arrays, feature_names=bags.feature_names)
+
+
+def prior_parameters(names: Iterable[str]) -> list[str]:
+    """Pick out the parameters that hold a prior, in an estimator or in one of its parts."""
+    return [name for name in names if name.split("__")[-1] == "prior"]
 
 
 def _pu_fold(train: Bags, test: Bags, is_positive: np.ndarray, split: Split) -> Fold:

@@ -1,7 +1,7 @@
 """Run methods on data sets under a protocol."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from bagwise.evaluation.checkpoint import Checkpoint, load_outcome, save_outcome
 from bagwise.evaluation.class_protocols import CrossValidation, NovelClassProtocol
 from bagwise.evaluation.dataset import Dataset
 from bagwise.evaluation.protocol import Outcome, Protocol
-from bagwise.evaluation.pu_protocols import MILBLEProtocol, PUProtocol
+from bagwise.evaluation.pu_protocols import MILBLEProtocol, PUProtocol, prior_parameters
 from bagwise.evaluation.results import Record, Results
 from bagwise.evaluation.trial import Trial
 from bagwise.evaluation.tuning import tuning_candidates
@@ -35,6 +35,7 @@ def evaluate(
     protocol: str | Protocol,
     *,
     tune: bool = False,
+    fixed: Collection[str] = (),
     grid: Mapping[str, Sequence[Any]] | None = None,
     n_jobs: int | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
@@ -51,6 +52,8 @@ def evaluate(
     protocol : {"novel", "pu", "milble", "cv"} or Protocol
     tune : bool
         Search each estimator's ``tuning_grid`` inside the training bags of each split.
+    fixed : collection of str
+        Parameters that tuning leaves alone. So it does any that were set away from their default.
     grid : dict of str to list, optional
         Run each method once per combination of these parameter values, for `Results.grid_scores`.
     n_jobs : int, optional
@@ -60,21 +63,26 @@ def evaluate(
         A folder in which finished splits are kept. A later call reuses those whose bags, labels,
         split, parameters and code are unchanged.
     """
-    if isinstance(protocol, str):
+    if not isinstance(protocol, Protocol):
         if protocol not in PROTOCOLS:
             raise ValueError(
-                f"There is no protocol {protocol!r}. Choose from: {', '.join(PROTOCOLS)}."
+                f"There is no protocol {protocol!r}. Choose from {', '.join(PROTOCOLS)}, or give "
+                "an object such as CrossValidation()."
             )
         protocol = PROTOCOLS[protocol]()
+    if protocol.job == "pu" and prior_parameters([*fixed, *(grid or {})]):
+        raise ValueError(
+            "The protocol sets the prior. Say which to try with --prior, or priors= in Python."
+        )
     if n_jobs == 0:
         raise ValueError("The number of jobs cannot be 0. Use -1 for one per core.")
     variants = _variants(_named_estimators(methods, protocol.job), grid or {})
     candidates: dict[str, list[dict[str, Any]]] = {
-        name: tuning_candidates(estimator, keep=setting) if tune else [{}]
+        name: tuning_candidates(estimator, keep=[*fixed, *setting]) if tune else [{}]
         for name, (estimator, _, setting) in variants.items()
     }
-    if tune and (fixed := [name for name, settings in candidates.items() if len(settings) == 1]):
-        warn(f"There is nothing to tune in {', '.join(fixed)}.")
+    if tune and (untuned := [name for name, options in candidates.items() if len(options) == 1]):
+        warn(f"There is nothing to tune in {', '.join(untuned)}.")
     splits = [(dataset, protocol.splits(dataset)) for dataset in _datasets(datasets)]
     trials = [
         Trial(name, estimator, candidates[name], dataset, protocol, split)

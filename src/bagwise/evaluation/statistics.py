@@ -130,9 +130,11 @@ def paired_test(
         pvalue = 1.0
     elif test == "wilcoxon":
         pvalue = stats.wilcoxon(gaps).pvalue
+    elif np.allclose(gaps, gaps[0], rtol=0, atol=10.0 ** (1 - _DECIMALS)):
+        pvalue = 2.0 ** (1 - n)  # the sign test: with no spread, t would call any lead certain
     else:
         error = np.sqrt(gaps.var(ddof=1) * (1 / n + test_to_train_ratio))
-        pvalue = 2 * stats.t.sf(abs(gaps.mean()) / error, n - 1) if error else 0.0
+        pvalue = 2 * stats.t.sf(abs(gaps.mean()) / error, n - 1)
     wins, losses = int((gaps > 0).sum()), int((gaps < 0).sum())
     return PairedTest(float(gaps.mean()), wins, n - wins - losses, losses, float(pvalue))
 

@@ -10,6 +10,7 @@ from joblib import parallel_config
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
+from bagwise.classify.quadratic import LongFitWarning
 from bagwise.evaluation.dataset import Dataset
 from bagwise.evaluation.protocol import Outcome, Protocol, Split
 from bagwise.evaluation.tuning import fit_copy, tune
@@ -29,20 +30,26 @@ class Trial:
 
     def run(self) -> Outcome:
         """Fit and measure. Whatever the method raises or warns of is returned in the outcome."""
+        caught: list[str] = []
+        show = warnings.showwarning
+
+        def keep(message: Warning | str, category: type[Warning], *place: Any, **_: Any) -> None:
+            if category is LongFitWarning:  # of no use once the wait is over
+                show(message, category, *place)
+            else:
+                caught.append(str(message))
+
         # One thread, in a serial run too: the order of floating-point sums, and with it the
         # result, is then the same for any number of jobs, and jobs do not compete for cores.
-        with (
-            threadpool_limits(1),
-            parallel_config(backend="sequential"),
-            warnings.catch_warnings(record=True) as caught,
-        ):
+        with threadpool_limits(1), parallel_config(backend="sequential"), warnings.catch_warnings():
+            warnings.showwarning = keep
             warnings.simplefilter("always", UserWarning)
             try:
                 outcome = self._measure()
             except Exception as error:
                 kind = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
                 outcome = Outcome(error=f"{kind}{error}")
-        outcome.warnings = list(dict.fromkeys(str(warning.message) for warning in caught))
+        outcome.warnings = list(dict.fromkeys(caught))
         return outcome
 
     def _measure(self) -> Outcome:

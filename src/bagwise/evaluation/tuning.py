@@ -1,22 +1,32 @@
 """Choose an estimator's parameters from its training bags alone."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from inspect import signature
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV, ParameterGrid, RandomizedSearchCV
+from sklearn.model_selection import (
+    GridSearchCV,
+    ParameterGrid,
+    RandomizedSearchCV,
+    StratifiedGroupKFold,
+)
 
 from bagwise.bags import Bags
 from bagwise.evaluation.protocol import Protocol
+from bagwise.messages import warn
 
 
 def fit_copy(estimator: Any, bags: Bags, targets: np.ndarray) -> Any:
     """Fit a clone. Our estimators read the groups from the bags; a search must be handed them."""
-    if isinstance(estimator, GridSearchCV | RandomizedSearchCV) and bags.groups is not None:
-        return clone(estimator).fit(bags, targets, groups=bags.groups)
-    return clone(estimator).fit(bags, targets)
+    copy = clone(estimator)
+    if bags.groups is None or not isinstance(copy, GridSearchCV | RandomizedSearchCV):
+        return copy.fit(bags, targets)
+    if copy.cv is None or isinstance(copy.cv, int):  # its usual folds would ignore the groups
+        copy.set_params(cv=StratifiedGroupKFold(copy.cv or 5))
+    return copy.fit(bags, targets, groups=bags.groups)
 
 
 def tuning_candidates(estimator: Any, keep: Collection[str] = ()) -> list[dict[str, Any]]:
@@ -62,23 +72,26 @@ def tune(
 ) -> dict[str, Any]:
     """Return the candidate with the best mean score on the protocol's inner folds.
 
-    Ties go to the earlier candidate. One that cannot be fitted loses, unless none can.
+    Ties go to the earlier candidate, and one that cannot be fitted loses. A fold on which none can,
+    as when it leaves a single class to train on, does not count.
     """
     if len(candidates) == 1:
         return candidates[0]
-    totals = np.zeros(len(candidates))
-    for train, test in protocol.inner_folds(targets, bags.groups, seed):
+    try:
+        folds = protocol.inner_folds(targets, bags.groups, seed)
+    except ValueError:
+        folds = []
+    scores = np.full((len(folds), len(candidates)), -np.inf)
+    for fold, (train, test) in enumerate(folds):
         train_bags, test_bags = bags[train], bags[test]
-        for position in np.flatnonzero(np.isfinite(totals)):
-            candidate = clone(estimator).set_params(**candidates[position])
-            try:
-                model = fit_copy(candidate, train_bags, targets[train])
-                totals[position] += protocol.inner_score(model, test_bags, targets[test])
-            except (ValueError, ArithmeticError):
-                totals[position] = -np.inf
-                if not np.isfinite(totals).any():
-                    raise
-    return candidates[int(totals.round(12).argmax())]
+        for position, changes in enumerate(candidates):
+            with suppress(ValueError, ArithmeticError):
+                model = fit_copy(clone(estimator).set_params(**changes), train_bags, targets[train])
+                scores[fold, position] = protocol.inner_score(model, test_bags, targets[test])
+    usable = scores[np.isfinite(scores).any(axis=1)]
+    if not len(usable):
+        warn("No inner fold of the training bags could be fitted, so nothing was tuned.")
+    return candidates[int(usable.sum(axis=0).round(12).argmax())]
 
 
 def _same(first: Any, second: Any) -> bool:

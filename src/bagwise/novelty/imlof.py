@@ -6,8 +6,8 @@ import numpy as np
 
 from bagwise.bags import Bags
 from bagwise.base import Codes, Floats
+from bagwise.classify.quadratic import check_size
 from bagwise.embedding.scaling import SCALING_RULE, Scaler
-from bagwise.limits import check_memory
 from bagwise.novelty.detector import SCALABLE_ADVICE, Detector, group_numbers
 from bagwise.novelty.local_outliers import LocalDensities
 from bagwise.parameters import COUNT, one_of
@@ -49,8 +49,7 @@ class IMLOF(Detector):
         self.scaling = scaling
 
     def _fit(self, bags: Bags, codes: Codes) -> Floats:
-        n_bytes = bags.n_instances * (40 * self.n_neighbors + 12 * bags.n_features)
-        check_memory(n_bytes, f"IMLOF on {bags.n_instances:,} instances", SCALABLE_ADVICE)
+        check_size(self, bags, 40 * self.n_neighbors * bags.n_instances, SCALABLE_ADVICE)
         self.scaler_ = Scaler.fit(bags, self.scaling)
         self.densities_, factors = LocalDensities.fit(
             self.scaler_.transform_instances(bags.instances),

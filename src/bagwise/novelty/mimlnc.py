@@ -11,6 +11,8 @@ from bagwise.bags import Bags
 from bagwise.base import Codes, Floats, OpenSetEstimator
 from bagwise.embedding.scaling import SCALING_RULE, Scaler
 from bagwise.labels import NOVEL
+from bagwise.limits import check_memory
+from bagwise.novelty.detector import SCALABLE_ADVICE
 
 
 class MIMLNC(OpenSetEstimator):
@@ -61,6 +63,8 @@ class MIMLNC(OpenSetEstimator):
         self.random_state = random_state
 
     def _fit(self, bags: Bags, codes: Codes) -> None:
+        n_bytes = bags.n_instances * (12 * bags.n_features + 40 * (len(self.classes_) + 1))
+        check_memory(n_bytes, f"MIMLNC on {bags.n_instances:,} instances", SCALABLE_ADVICE)
         self.scaler_ = Scaler.fit(bags, self.scaling)
         scaled = self.scaler_.transform(bags)
         shape = (bags.n_features + 1, len(self.classes_) + 1)

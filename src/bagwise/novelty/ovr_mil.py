@@ -9,10 +9,9 @@ from bagwise import parameters as rules
 from bagwise.bags import Bags
 from bagwise.base import Codes, Floats, OpenSetEstimator
 from bagwise.classify.migraph import MiGraph, migraph_kernels
-from bagwise.classify.quadratic import UNIT_SCALING
+from bagwise.classify.quadratic import UNIT_SCALING, check_size
 from bagwise.embedding.scaling import Moments, Scaler
 from bagwise.labels import NOVEL
-from bagwise.limits import check_memory
 from bagwise.novelty.detector import SCALABLE_ADVICE
 from bagwise.solvers.folds import assign_folds
 from bagwise.solvers.svm import KernelSVM
@@ -70,11 +69,7 @@ class OVRMIL(OpenSetEstimator):
         self.random_state = random_state
 
     def _fit(self, bags: Bags, codes: Codes) -> None:
-        check_memory(
-            48 * len(bags) ** 2 + 12 * bags.n_instances * bags.n_features,
-            f"OVRMIL on {len(bags):,} bags of {bags.n_instances:,} instances",
-            SCALABLE_ADVICE,
-        )
+        check_size(self, bags, 48 * len(bags) ** 2, SCALABLE_ADVICE)
         held_out = self._try_kernels(bags, codes)
         scaling, gamma = max(held_out, key=lambda key: _macro_f1(held_out[key], codes))
         self.classifier_ = MiGraph(C=self.C, gamma=gamma, scaling=scaling).fit(bags, codes)

@@ -33,7 +33,7 @@ def write_evaluation_report(path: str | PathLike[str], results: Results) -> None
         "evaluation.html",
         title=f"Evaluation on {', '.join(results.datasets)}",
         finding=findings.headline(results),
-        protocol=results.protocol.describe(),
+        protocol=findings.design(results),
         job=results.protocol.job,
         notes=results.notes(),
         summary=findings.readable(results.summary()),
