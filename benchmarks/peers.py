@@ -124,6 +124,7 @@ def main():
     chosen = parser.parse_args().method or METHODS
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # weight decay breeds denormals, which would slow the networks
     for method in chosen:
         with threadpool_limits(1):
             results[method] = measure(method)

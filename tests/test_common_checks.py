@@ -1,6 +1,8 @@
 """The contracts that every estimator keeps. An estimator joins by entering the registry."""
 
+import inspect
 import pickle
+import re
 from functools import cache
 
 import numpy as np
@@ -82,6 +84,10 @@ def assert_learned(model, bags=TEST):
         assert roc_auc_score(TEST_CODES == 0, model.decision_function(bags)) > 0.85
     else:
         assert np.mean(model.class_scores(bags).argmax(axis=1) == TEST_CODES) > 0.8
+
+
+def test_type_checkers_see_every_public_name():
+    assert sorted(re.findall(r" as (\w+)", inspect.getsource(bagwise))) == bagwise.__all__
 
 
 def test_every_registered_class_is_checked():

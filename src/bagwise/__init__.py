@@ -4,9 +4,48 @@ Names are imported on first use, so that ``bagwise --help`` answers at once.
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bagwise.registry import DETECTORS, ESTIMATORS
+
+if TYPE_CHECKING:  # for editors and type checkers, which cannot follow the table below
+    from bagwise.bags import Bags as Bags
+    from bagwise.classify.attention import AttentionMIL as AttentionMIL
+    from bagwise.classify.bag_classifier import BagClassifier as BagClassifier
+    from bagwise.classify.citation_knn import CitationKNN as CitationKNN
+    from bagwise.classify.emdd import EMDD as EMDD
+    from bagwise.classify.kisvm import KISVM as KISVM
+    from bagwise.classify.miboosting import MIBoosting as MIBoosting
+    from bagwise.classify.mifv import MiFV as MiFV
+    from bagwise.classify.migraph import MiGraph as MiGraph
+    from bagwise.classify.mildm import MILDM as MILDM
+    from bagwise.classify.miles import MILES as MILES
+    from bagwise.classify.misvm import MISVM as MISVM
+    from bagwise.classify.mivlad import MiVLAD as MiVLAD
+    from bagwise.classify.pooling import PoolingClassifier as PoolingClassifier
+    from bagwise.cluster import use_cluster as use_cluster
+    from bagwise.messages import BagwiseWarning as BagwiseWarning
+    from bagwise.messages import show_progress as show_progress
+    from bagwise.novelty.batch_test import assess_novelty as assess_novelty
+    from bagwise.novelty.detect_then_classify import DetectThenClassify as DetectThenClassify
+    from bagwise.novelty.discovery import discover_classes as discover_classes
+    from bagwise.novelty.imlof import IMLOF as IMLOF
+    from bagwise.novelty.mean_isolation_forest import MeanIsolationForest as MeanIsolationForest
+    from bagwise.novelty.mean_lof import MeanLOF as MeanLOF
+    from bagwise.novelty.mien import MIENMetric as MIENMetric
+    from bagwise.novelty.mimlnc import MIMLNC as MIMLNC
+    from bagwise.novelty.ocmil import OCMIL as OCMIL
+    from bagwise.novelty.open_set import OpenSetClassifier as OpenSetClassifier
+    from bagwise.novelty.ovr_mil import OVRMIL as OVRMIL
+    from bagwise.persistence import load_model as load_model
+    from bagwise.persistence import save_model as save_model
+    from bagwise.predictions import prediction_table as prediction_table
+    from bagwise.pu.milble import MILBLE as MILBLE
+    from bagwise.pu.pu_classifier import PUClassifier as PUClassifier
+    from bagwise.pu.puskc import PUSKC as PUSKC
+    from bagwise.pu.unlabelled_as_negative import UnlabelledAsNegative as UnlabelledAsNegative
+    from bagwise.reading import read_bags as read_bags
+    from bagwise.reading import write_bags as write_bags
 
 __version__ = "0.1.0"
 

@@ -9,11 +9,15 @@ from pathlib import Path
 import numpy as np
 
 import bagwise
+from bagwise.encoders import TfidfEncoder
 from bagwise.registry import METHODS, make_estimator
 
 SAVED = Path(__file__).parent / "saved"
 
 VARIANTS = {name: (name, method.job, {}) for name, method in METHODS.items()} | {
+    "attention": ("attention", "closed", {"embedding_size": 8, "attention_size": 4}),
+    "iforest": ("iforest", "novel", {"detector__n_trees": 5}),
+    "miboosting": ("miboosting", "closed", {"n_estimators": 5}),
     "unlabelled-as-negative": ("pooling", "pu", {}),
     "open-set-landmarks": ("open-set", "novel", {"landmarks": 8}),
     "bag-classifier-landmarks": ("bag-classifier", "closed", {"landmarks": 8}),
@@ -34,19 +38,28 @@ def add(name, method, job, parameters):
     model = make_estimator(method, job).set_params(**parameters)
     model.fit(bagwise.Bags(instances, feature_names="xyz"), y)
     test = np.concatenate([planted(3, 1)[0], -planted(1, 2)[0]])
+    record(name, model, test, test.tolist())
+
+
+def add_with_encoder():
+    words = np.array(
+        ["goal", "match", "team", "oven", "flour", "butter", "rain", "wind", "snow"]
+    ).reshape(3, 3)
+    rng = np.random.default_rng(0)
+    texts = [" ".join(rng.choice(words[number % 3], 6)) for number in range(21)]
+    bags = TfidfEncoder().fit_transform(texts[:18])
+    model = bagwise.OpenSetClassifier().fit(bags, np.arange(18) % 3)
+    record("open-set-tfidf", model, model.encoder_.transform(texts[18:]), texts[18:])
+
+
+def record(name, model, bags, inputs):
+    outputs = ("predict", "decision_function", "novelty_score", "predict_proba", "instance_scores")
     expected = {
-        output: np.asarray(getattr(model, output)(test)).tolist()
-        for output in (
-            "predict",
-            "decision_function",
-            "novelty_score",
-            "predict_proba",
-            "instance_scores",
-        )
-        if hasattr(model, output)
+        o: np.asarray(getattr(model, o)(bags)).tolist() for o in outputs if hasattr(model, o)
     }
     bagwise.save_model(model, SAVED / f"{name}.bagwise")
-    (SAVED / f"{name}.json").write_text(json.dumps({"bags": test.tolist(), "expected": expected}))
+    (SAVED / f"{name}.json").write_text(json.dumps({"bags": inputs, "expected": expected}) + "\n")
+    print(f"Added {name}")
 
 
 if __name__ == "__main__":
@@ -54,4 +67,5 @@ if __name__ == "__main__":
     for name, variant in VARIANTS.items():
         if not (SAVED / f"{name}.bagwise").exists():
             add(name, *variant)
-            print(f"Added {name}")
+    if not (SAVED / "open-set-tfidf.bagwise").exists():
+        add_with_encoder()

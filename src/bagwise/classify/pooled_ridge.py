@@ -133,6 +133,7 @@ def fit_pooled_ridges(
         gamma = scaling.relative_gamma / (2 * float(anchors.var(axis=0).sum()) or 1.0)
         kernel = _kernel(np.concatenate(parts), anchors, gamma)
         fit = fit_kernel_ridge(kernel, targets, penalty, [training.units], training.anchors)
+        del kernel  # or two would be held while the next is made
         ridges.append(PooledRidge(scaling, anchors, gamma, fit.weights))
         held_out.append(fit.held_out[0])
     return tuple(ridges), held_out

@@ -20,6 +20,7 @@ from bagwise.cli.options import (
     TableOutput,
     configure,
     parse_value,
+    text_table,
 )
 from bagwise.cli.output import check_outputs, say, say_table, write_table
 from bagwise.messages import warn
@@ -50,7 +51,8 @@ def evaluate(
     output: TableOutput = None,
     report: Report = None,
     splits: Annotated[
-        Path | None, typer.Option(help="Also write this CSV, with a row for every split.")
+        Path | None,
+        typer.Option(callback=text_table, help="Also write this CSV, with a row for every split."),
     ] = None,
     positive: Annotated[
         list[str] | None,

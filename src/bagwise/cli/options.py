@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import typer
 
 
-def _text_table(path: Path | None) -> Path | None:
+def text_table(path: Path | None) -> Path | None:
+    """Refuse a name that promises another format than the text that will be written."""
     if path and path.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".npz"):
         raise ValueError(f"Cannot write {path}: tables are written as text. Name it .csv or .tsv.")
     return path
@@ -25,14 +26,12 @@ ModelOutput = Annotated[Path, typer.Option("--output", "-o", help="Where to save
 TableOutput = Annotated[
     Path | None,
     typer.Option(
-        "--output", "-o", callback=_text_table, help="The CSV to write (default: standard output)."
+        "--output", "-o", callback=text_table, help="The CSV to write (default: standard output)."
     ),
 ]
 Instances = Annotated[
     Path | None,
-    typer.Option(
-        callback=_text_table, help="Also write this CSV, with a score for every instance."
-    ),
+    typer.Option(callback=text_table, help="Also write this CSV, with a score for every instance."),
 ]
 Report = Annotated[Path | None, typer.Option(help="Also write this self-contained HTML page.")]
 Prior = Annotated[

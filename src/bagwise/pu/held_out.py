@@ -61,8 +61,8 @@ def assess(scores: Floats, folds: Folds, prior: float | None) -> Assessment:
         if not separable:
             auc = test.statistic / (len(by_group[0]) * len(by_group[1]))
             warn(
-                "The labelled positives cannot be told from the unlabelled bags: held out, they "
-                f"rank no better than chance allows (AUC {auc:.2f}). Either the method finds no "
+                "The labelled positives cannot be told from the unlabelled bags: with this many, "
+                f"their held-out AUC of {auc:.2f} could be chance. Either the method finds no "
                 "signal, too few bags are labelled, or most unlabelled bags are positive."
             )
     interval = (0.0, 1.0)

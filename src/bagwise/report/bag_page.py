@@ -144,7 +144,7 @@ def _cards(
             "id": table["bag"][position],
             "prediction": table["prediction"][position],
             "facts": {name: table[name][[position]].tolist()[0] for name in facts},
-            "similar": [ids[position] for ids in similar],
+            "similar": [ids[position] for ids in similar if ids[position]],
             "why": None if own is None else evidence_for(bags[[position]], own, source),
         }
         for position, own in zip(positions.tolist(), scores, strict=True)

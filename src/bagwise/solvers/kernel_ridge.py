@@ -42,8 +42,8 @@ def fit_kernel_ridge(
     Parameters
     ----------
     kernel : ndarray of shape (n_samples, n_anchors)
-        Positive semi-definite if square. Otherwise f is confined to the span of the anchors, and
-        time is linear in n_samples.
+        Positive semi-definite if square. Otherwise f is confined to the span of the anchors,
+        time is linear in n_samples, and the kernel is overwritten, to save a copy of its size.
     targets : ndarray of shape (n_samples, n_outputs)
     penalty : float or ndarray of shape (n_samples,)
     partitions : sequence of ndarray of shape (n_samples,)
@@ -94,7 +94,7 @@ def _fit_anchored(
         scaled = kernel[rows] / roots[rows]
         normal += scaled.T @ scaled
     whitener = lapack.dtrtri(cholesky(normal))[0]
-    features, solution = np.empty_like(kernel), np.zeros((rank, targets.shape[1]))
+    features, solution = kernel, np.zeros((rank, targets.shape[1]))
     for rows in runs:
         features[rows] = whitened = (kernel[rows] / roots[rows]) @ whitener
         solution += whitened.T @ (targets[rows] / roots[rows])
