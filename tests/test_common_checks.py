@@ -137,7 +137,8 @@ def test_a_bag_is_scored_alone_and_in_any_order(case):
     model = fitted(case)
     expected = outputs(model, TEST)
     assert_same_outputs(np.vstack([outputs(model, [bag]) for bag in TEST[:4]]), expected[:4])
-    assert_same_outputs(outputs(model, [*TEST, TEST[0] + 1e4])[:-1], expected)
+    for wild in ([TEST[0] + 1e4], [TEST[0] * 1e30], [TEST[0] + 1e9] * 20):
+        assert_same_outputs(outputs(model, TEST + wild)[: len(TEST)], expected)
     assert_same_outputs(outputs(model, [bag[::-1] for bag in TEST[::-1]])[::-1], expected)
 
 
@@ -240,6 +241,8 @@ def test_instance_scores_follow_their_instances_and_find_the_keys(case):
     for position in range(3):
         (backwards,) = model.instance_scores([TEST[position][::-1]])
         assert_same_outputs(backwards[::-1], scores[position])
+    beside_wild = model.instance_scores([TEST[0], *[TEST[0] + 1e9] * 3])
+    assert_same_outputs(beside_wild[0], scores[0])
     first_class = model.instance_scores(TEST[::3], 1 if isinstance(model, PUEstimator) else "a")
     assert np.mean([each.argmax() < 2 for each in first_class]) > 0.8
 

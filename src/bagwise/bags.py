@@ -72,7 +72,7 @@ class Bags:
             raise ValueError(
                 f"offsets must be whole numbers that rise from 0 to the {len(matrix)} instances."
             )
-        sizes = np.diff(bounds.astype(np.int64))
+        sizes: NDArray[Any] = np.diff(bounds.astype(np.int64))
         bags = cls.__new__(cls)._hold(matrix, (), sizes, matrix.shape[1])._describe(**description)
         check_sizes(sizes, bags.ids)
         check_finite(matrix, bags.offsets, bags.ids, bags.feature_names)

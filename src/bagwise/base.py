@@ -51,8 +51,7 @@ class BagEstimator(BaseEstimator):
         try:
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
 
     def _start_fit(self, bags: Any, groups: ArrayLike | None = None) -> Bags:

@@ -1,6 +1,7 @@
 """Run a function over bags a block at a time, here or on a cluster."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs
@@ -24,11 +25,13 @@ def map_blocks(
     Lazy bags are read by whichever worker gets the block.
     """
     runs = bags.block_slices(max_values)
-    arguments = ((function, bags[run], *(array[run] for array in per_bag)) for run in runs)
+    tasks = (
+        partial(_load_and_call, function, bags[run], *(a[run] for a in per_bag)) for run in runs
+    )
     if len(runs) == 1 or effective_n_jobs(None) == 1:
-        results = (_load_and_call(*each) for each in arguments)
+        results = (task() for task in tasks)
     else:
-        results = Parallel(return_as="generator")(delayed(_load_and_call)(*a) for a in arguments)
+        results = Parallel(return_as="generator")(delayed(task)() for task in tasks)
     return track(results, description, len(runs))
 
 

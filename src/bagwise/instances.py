@@ -99,7 +99,7 @@ def check_finite(
     """Refuse NaN and infinity, naming the first one's bag, instance and column."""
     if np.isfinite(matrix.min()) and np.isfinite(matrix.max()):
         return
-    row, column = np.unravel_index(np.argmin(np.isfinite(matrix)), matrix.shape)
+    row, column = divmod(int(np.argmin(np.isfinite(matrix))), matrix.shape[1])
     bag = np.searchsorted(offsets, row, "right") - 1
     value = "NaN (a missing value)" if np.isnan(matrix[row, column]) else "infinity"
     column_name = repr(feature_names[column]) if feature_names else column

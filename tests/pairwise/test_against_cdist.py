@@ -75,6 +75,13 @@ def test_two_distant_clusters_keep_their_small_distances():
     assert_matches_cdist(A, B, 0.1)
 
 
+def test_a_wild_bag_does_not_blur_the_others():
+    A = make_bags([6, 9, 7], 8, 0)
+    with_wild = Bags([*A, A[0][:1] - 1e12])
+    for left, right in [(A, with_wild), (with_wild, A), (with_wild, with_wild)]:
+        assert_matches_cdist(left, right, 0.1)
+
+
 @pytest.mark.parametrize("unit", [1e-30, 1e25])
 def test_features_beyond_float32_range(unit):
     A, B = (Bags([bag * unit for bag in make_bags([3, 5], 4, seed)]) for seed in (0, 1))

@@ -46,7 +46,7 @@ def test_copies_within_a_patient_are_not_mistaken_for_signal(kind, noise, plante
     copies = np.array(list(data.bags))[patients]
     copies += np.random.default_rng(0).normal(0, noise, copies.shape)
     groups = patients if noise else None  # exact copies are recognised without groups
-    with pytest.warns(BagwiseWarning, match="no better than chance"):
+    with pytest.warns(BagwiseWarning, match="could be chance"):
         model = kind().fit(copies, data.marks[patients], groups)
     assert not model.separable_
     assert model.prior_interval_ == (0, 1)

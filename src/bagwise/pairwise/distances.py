@@ -98,7 +98,7 @@ def _directed(operand: Operand, nearest: Iterable[NDArray[Any]], metric: str) ->
     if metric == "hausdorff":
         return np.sqrt(reduce(np.maximum, (c.reduce(np.maximum, found) for c, found in pairs)))
     sizes = sum(chunk.reduce(np.add, np.ones((len(chunk.rows), 1), "f4")) for chunk, _ in pairs)
-    return sum(chunk.reduce(np.add, np.sqrt(found)) for chunk, found in pairs) / sizes
+    return reduce(np.add, (chunk.reduce(np.add, np.sqrt(found)) for chunk, found in pairs)) / sizes
 
 
 def _position_of_nearest(left: Operand, right: Side) -> NDArray[Any]:

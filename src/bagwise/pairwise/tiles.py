@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
 from bagwise.pairwise.layout import TILE
 
@@ -17,15 +18,20 @@ from bagwise.pairwise.layout import TILE
 # about 1e-4 of a squared distance or of a kernel value.
 _TRUSTED_SHARE_OF_NORM = 4e-3
 _TRUSTED_EXPONENT = 400.0
+_TRUSTED_FLOAT64_EXPONENT = 1e11
 _FLOAT32_NORMS = (1e-25, 1e30)
 
 _scratch = threading.local()
 
 
-def centre_of(instances: NDArray[Any], other: NDArray[Any]) -> NDArray[Any]:
-    """Return a point amid `instances`, in a type that loses nothing of either side."""
-    sample = instances[:: max(1, len(instances) // 256)]
-    return sample.mean(axis=0, dtype=np.float64).astype(np.result_type(instances, other))
+def centre_of(*sides: NDArray[Any]) -> NDArray[Any]:
+    """Return the median of the more compact side, in a type that loses nothing of either.
+
+    Every close pair lies near that side, and wild bags cannot drag its median away.
+    """
+    samples = [side[:: max(1, len(side) // 64)] for side in sides if len(side)]
+    compact = min(samples, key=lambda sample: np.ptp(sample, axis=0).max())
+    return np.sort(compact, axis=0)[len(compact) // 2].astype(np.result_type(*sides))
 
 
 def scratch_tile(n_rows: int, n_columns: int, slot: str = "product") -> NDArray[np.float32]:
@@ -99,6 +105,8 @@ def exponent_tile(left: Side, right: Side, largest_gamma: float) -> NDArray[Any]
     reach = largest_gamma * float(min(left.norms.max(), right.norms.max()))
     if _fits_float32(left, right) and reach <= _TRUSTED_EXPONENT:
         return _product(left, right)
+    if reach > _TRUSTED_FLOAT64_EXPONENT:
+        return cdist(left.source[left.rows], right.source[right.rows], "sqeuclidean") * left.scale
     return np.minimum(left.in_float64() @ right.in_float64().T, 0)
 
 

@@ -71,7 +71,8 @@ def solve_key_instance_svm(
     )
     ridge = 1 / np.repeat(costs, [n_keys, n_negatives])
     beta: Floats = np.zeros(len(signed))
-    selections, key_rows, mixture, history = [], [], np.empty(0), []
+    mixture: Floats = np.empty(0)
+    selections, key_rows, history = [], [], []
     selection = means[is_positive]
     while True:
         to_instances = (selection @ kernel).T
