@@ -14,17 +14,12 @@ from numpy.typing import NDArray
 from bagwise.bags import Bags
 from bagwise.messages import require_extra
 from bagwise.pairwise.sweep import allocate
-from bagwise.pairwise.tiles import centre_of
+from bagwise.pairwise.tiles import FLOAT32_NORMS, TRUSTED_EXPONENT, TRUSTED_SHARE_OF_NORM, centre_of
 from bagwise.torch_device import find_device
 
 torch = require_extra("torch", "torch")
 
 TILE = 4096
-
-# A float32 tile is off by about 3e-7 of the squared norms; these keep results within about 1e-4.
-_TRUSTED_SHARE_OF_NORM = 4e-3
-_TRUSTED_EXPONENT = 400.0
-_FLOAT32_NORMS = (1e-25, 1e30)
 
 
 @dataclass(frozen=True)
@@ -102,7 +97,7 @@ def bag_kernel(A: Bags, B: Bags, gamma: float, device: str) -> NDArray[np.float6
         for a in left.chunks:
             for b in right.chunks:
                 reach = gamma * min(a.largest_norm, b.largest_norm)
-                tile = _product(a, b, _fits_float32(a, b) and reach <= _TRUSTED_EXPONENT)
+                tile = _product(a, b, _fits_float32(a, b) and reach <= TRUSTED_EXPONENT)
                 pooled = left.reduce(tile.clamp_(min=0).mul_(-gamma).exp_(), a.owners, "sum")
                 total = total + right.reduce(pooled.T.double(), b.owners, "sum").T
         return total / torch.outer(left.sizes, right.sizes)
@@ -133,7 +128,7 @@ def _sweep(
 
 
 def _fits_float32(a: _Chunk, b: _Chunk) -> bool:
-    in_range = _FLOAT32_NORMS[0] < max(a.largest_norm, b.largest_norm) < _FLOAT32_NORMS[1]
+    in_range = FLOAT32_NORMS[0] < max(a.largest_norm, b.largest_norm) < FLOAT32_NORMS[1]
     return in_range and torch.get_float32_matmul_precision() == "highest"
 
 
@@ -144,7 +139,7 @@ def _product(a: _Chunk, b: _Chunk, in_float32: bool) -> Any:
 
 def _distance_tile(a: _Chunk, b: _Chunk) -> Any:
     tile, norms = _product(a, b, _fits_float32(a, b)), a.factor[:, -1]
-    doubtful = (tile.amin(dim=1) <= _TRUSTED_SHARE_OF_NORM * norms).nonzero()[:, 0]
+    doubtful = (tile.amin(dim=1) <= TRUSTED_SHARE_OF_NORM * norms).nonzero()[:, 0]
     exact = a.left_factor[doubtful] @ b.factor.T
     exact.masked_fill_(exact < 1e-14 * norms[doubtful, None], 0)  # equal points, up to rounding
     tile[doubtful] = exact.to(tile.dtype)

@@ -16,10 +16,10 @@ from bagwise.pairwise.layout import TILE
 
 # A float32 tile is off by about 3e-7 of the squared norms. Past these bounds that would exceed
 # about 1e-4 of a squared distance or of a kernel value.
-_TRUSTED_SHARE_OF_NORM = 4e-3
-_TRUSTED_EXPONENT = 400.0
+TRUSTED_SHARE_OF_NORM = 4e-3
+TRUSTED_EXPONENT = 400.0
 _TRUSTED_FLOAT64_EXPONENT = 1e11
-_FLOAT32_NORMS = (1e-25, 1e30)
+FLOAT32_NORMS = (1e-25, 1e30)
 
 _scratch = threading.local()
 
@@ -87,7 +87,7 @@ def distance_tile(left: Side, right: Side) -> NDArray[Any]:
     if not _fits_float32(left, right):
         return _float64_distances(left, right)
     tile = _product(left, right)
-    doubt = _TRUSTED_SHARE_OF_NORM * left.norms
+    doubt = TRUSTED_SHARE_OF_NORM * left.norms
     doubtful = np.flatnonzero(tile.min(axis=1) <= doubt)
     if len(doubtful):
         entries = np.flatnonzero(tile[doubtful] <= doubt[doubtful, None])
@@ -103,7 +103,7 @@ def exponent_tile(left: Side, right: Side, largest_gamma: float) -> NDArray[Any]
     """Return ``left.scale`` times the squared distances, precise enough to exponentiate."""
     # A kernel value is above 0 only between points of like norm, so the smaller side decides.
     reach = largest_gamma * float(min(left.norms.max(), right.norms.max()))
-    if _fits_float32(left, right) and reach <= _TRUSTED_EXPONENT:
+    if _fits_float32(left, right) and reach <= TRUSTED_EXPONENT:
         return _product(left, right)
     if reach > _TRUSTED_FLOAT64_EXPONENT:
         return cdist(left.source[left.rows], right.source[right.rows], "sqeuclidean") * left.scale
@@ -111,7 +111,7 @@ def exponent_tile(left: Side, right: Side, largest_gamma: float) -> NDArray[Any]
 
 
 def _fits_float32(left: Side, right: Side) -> bool:
-    return _FLOAT32_NORMS[0] < float(max(left.norms.max(), right.norms.max())) < _FLOAT32_NORMS[1]
+    return FLOAT32_NORMS[0] < float(max(left.norms.max(), right.norms.max())) < FLOAT32_NORMS[1]
 
 
 def _product(left: Side, right: Side) -> NDArray[np.float32]:
