@@ -119,7 +119,9 @@ def test_c45_with_instance_ids_and_instance_labels(read, tmp_path):
 def cell(values, shape=(-1, 1)):
     cells = np.empty(len(values), object)
     for position, value in enumerate(values):
-        cells[position] = np.atleast_2d(value) if not isinstance(value, str) else value
+        cells[position] = (
+            value if isinstance(value, str | scipy.sparse.sparray) else np.atleast_2d(value)
+        )
     return cells.reshape(shape)
 
 
@@ -238,8 +240,23 @@ def test_a_last_column_of_labels_is_dropped_at_fit_and_predict(tmp_path, marked_
 
 
 @pytest.mark.parametrize("save", [scipy.io.savemat, save_v73])
+def test_wide_sparse_bags_stay_sparse(tmp_path, monkeypatch, save):
+    monkeypatch.setenv("BAGWISE_MEMORY_GB", "0.2")
+    matrix = scipy.sparse.random_array((900, 100_000), density=1e-4, format="csr", rng=0)
+    ids = np.arange(900.0) % 3 + 1
+    bags = [matrix[start::3] for start in range(3)]
+    for variables in (
+        {"features": matrix.tocsc(), "bag_ids": ids},
+        {"features": matrix.T.tocsc(), "bag_ids": ids},
+        {"bags": cell([bag.tocsc() for bag in bags])},
+    ):
+        save(tmp_path / "x.mat", variables)
+        assert (read_contents(tmp_path / "x.mat").bags.sparse != scipy.sparse.vstack(bags)).nnz == 0
+
+
+@pytest.mark.parametrize("save", [scipy.io.savemat, save_v73])
 def test_a_huge_sparse_matrix_is_refused(tmp_path, save):
-    huge = scipy.sparse.csc_array(([1.0], ([0], [0])), (2 * 10**9, 1000))
+    huge = scipy.sparse.csc_array(([1.0], ([0], [0])), (2 * 10**9, len(MATRIX)))
     save(tmp_path / "x.mat", {"features": huge, "bag_ids": BAG_IDS})
     with pytest.raises(ValueError, match="GB of memory"):
         read_contents(tmp_path / "x.mat")

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
 from bagwise import Bags, read_bags, write_bags
 from bagwise.tables.csv_output import unescape, write_csv
@@ -129,6 +130,20 @@ def test_bad_archives(tmp_path, changes, message):
     np.savez(tmp_path / "bags.npz", **{"X": np.ones((3, 2)), "offsets": [0, 1, 3]} | changes)
     with pytest.raises(ValueError, match=message):
         read_bags(tmp_path / "bags.npz")
+
+
+def test_large_sparse_bags_stay_sparse_in_an_archive(tmp_path):
+    matrix = sparse.random_array((900, 100_000), density=1e-4, format="csr", rng=0)
+    write_bags(Bags.from_matrix(matrix, [0, 300, 900]), ["a", "b"], path := tmp_path / "bags.npz")
+    assert path.stat().st_size < 200_000
+    bags, y = read_bags(path)
+    assert (bags.sparse != matrix).nnz == 0
+    assert (bags.sizes.tolist(), y.tolist()) == ([300, 600], ["a", "b"])
+
+    with np.load(path) as file:
+        np.savez(tmp_path / "bad.npz", **dict(file) | {"X_shape": [900, 10]})
+    with pytest.raises(ValueError, match="sparse matrix is damaged"):
+        read_bags(tmp_path / "bad.npz")
 
 
 def test_an_archive_that_declares_too_much_is_refused_unread(tmp_path):

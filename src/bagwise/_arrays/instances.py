@@ -24,6 +24,7 @@ def as_stored_matrix(values: Any, name: str) -> Any:
 def _as_sparse(values: Any, name: str) -> Any:
     from scipy.sparse import csr_array  # slow to import
 
+    check_memory(100 * sum(values.shape), f"{name}, of shape {values.shape},")
     matrix = csr_array(values)
     dtype = as_instance_matrix(matrix[:1] if matrix.ndim == 2 else matrix, name).dtype
     matrix.check_format()  # a damaged index would be followed outside the array

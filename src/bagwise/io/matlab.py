@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from bagwise._arrays.instances import as_instance_matrix
+from bagwise._arrays.instances import as_stored_matrix
 from bagwise.bags import Bags
 from bagwise.io.contents import Contents
 from bagwise.io.matlab_file import HOW_TO_EXPORT, load_variables
@@ -156,11 +156,12 @@ def _read_instances(
         return None
     grouping = Grouping(_coded(variables[str(id_key)]), lambda row: f"instance {row + 1}")
     n_rows = len(grouping.bag_of_row)
-    matrix = as_instance_matrix(variables[features_key], repr(features_key))
-    if n_rows not in matrix.shape:
+    matrix = variables[features_key]
+    if n_rows not in np.shape(matrix):
         raise ValueError(f"{id_key!r} has {n_rows} ids, but {features_key!r} is {matrix.shape}.")
     remarks.note(f"Instances are in {features_key!r}, and their bags in {id_key!r}.")
-    rows = np.ascontiguousarray(matrix if len(matrix) == n_rows else matrix.T)
+    rows = as_stored_matrix(matrix if matrix.shape[0] == n_rows else matrix.T, repr(features_key))
+    rows = np.ascontiguousarray(rows) if isinstance(rows, np.ndarray) else rows
     bags = Bags.from_matrix(**grouping.gather(rows))
     format_name = "MATLAB matrix of instances"
     label_key = options.label_column or next(iter(_named(variables, ("nlab", *_LABELS))), None)
@@ -197,7 +198,7 @@ def _prtools_labels(numbers: NDArray[Any], lists: NDArray[Any]) -> Coded:
 
 def _oriented(matrices: list[Any], options: ReadOptions, remarks: Remarks) -> list[Any]:
     """Put instances in rows. The number of features is the size that all bags share."""
-    check_memory(8 * sum(math.prod(matrix.shape) for matrix in matrices), "Holding these bags")
+    check_memory(8 * sum(matrix.size + sum(matrix.shape) for matrix in matrices), "These bags")
     heights, widths = ({m.shape[axis] for m in matrices if 0 not in m.shape} for axis in (0, 1))
     transpose = options.transpose
     if transpose is None and len(heights) == len(widths) == 1 and heights != widths:

@@ -56,7 +56,8 @@ def _check_declared_sizes(path: Path) -> None:
         return
     except ValueError as error:
         raise ValueError(f"It is not a MATLAB file: {error}") from None
-    check_memory(8 * sum(math.prod(shape) for _, shape, _ in declared), "What this file declares")
+    sizes = (sum(shape) if kind == "sparse" else math.prod(shape) for _, shape, kind in declared)
+    check_memory(8 * sum(sizes), "What this file declares")
 
 
 def _add_fields(name: str, value: Any, variables: dict[str, Any]) -> None:

@@ -12,6 +12,7 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from bagwise._arrays.labels import as_labels, is_missing
 from bagwise._arrays.targets import as_label_matrix
@@ -27,7 +28,8 @@ from bagwise.tables.remarks import Remarks, quoted
 from bagwise.tables.table import cell_text
 
 FORMAT = "NumPy archive of bags"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 2 adds sparse bags; dense ones are still written as 1
+_SPARSE_PARTS = ("X_data", "X_indices", "X_indptr", "X_shape")
 _KNOWN: tuple[str, ...] = (
     "format_version",
     "X",
@@ -38,7 +40,7 @@ _KNOWN: tuple[str, ...] = (
     "feature_names",
     "provenance",
 )
-_KNOWN += ("time", "event", "Y", "label_names")
+_KNOWN += ("time", "event", "Y", "label_names", *_SPARSE_PARTS)
 _COLUMN_PREFIX, _COVARIATE_PREFIX = "column_", "covariate_"
 
 
@@ -47,7 +49,8 @@ def write_npz(
 ) -> None:
     """Write bags, labels and columns. Lazy bags pass through memory one block at a time."""
     arrays = {
-        "format_version": FORMAT_VERSION,
+        "format_version": 1 if bags.sparse is None else FORMAT_VERSION,
+        **{name: getattr(bags.sparse, name[2:], None) for name in _SPARSE_PARTS},
         "offsets": bags.offsets,
         "ids": bags.ids,
         **_target_arrays(y, bags),
@@ -62,17 +65,21 @@ def write_npz(
         **({} if bags.encoder is None else bags.encoder.to_arrays()),
     }
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        with archive.open("X.npy", "w", force_zip64=True) as member:
-            dtype = bags[0].dtype
-            header = {"descr": dtype.str, "fortran_order": False}
-            shape = (bags.n_instances, bags.n_features)
-            np.lib.format.write_array_header_1_0(member, header | {"shape": shape})
-            for block in bags.blocks():
-                member.write(np.ascontiguousarray(block.instances, dtype).data)
+        if bags.sparse is None:
+            with archive.open("X.npy", "w", force_zip64=True) as member:
+                _write_dense(bags, member)
         for name, values in arrays.items():
             if values is not None:
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, plain_array(values), allow_pickle=False)
+
+
+def _write_dense(bags: Bags, file: IO[bytes]) -> None:
+    dtype, shape = bags[0].dtype, (bags.n_instances, bags.n_features)
+    header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    for block in bags.blocks():
+        file.write(np.ascontiguousarray(block.instances, dtype).data)
 
 
 def _target_arrays(y: NDArray[Any] | None, bags: Bags) -> dict[str, Any]:
@@ -100,7 +107,7 @@ def load_npz(path: Path) -> dict[str, NDArray[Any]]:
     try:
         with zipfile.ZipFile(path) as archive:
             members = {name.removesuffix(".npy"): name for name in archive.namelist()}
-            if not {"X", "offsets"} <= set(members):
+            if not any({*parts, "offsets"} <= set(members) for parts in (["X"], _SPARSE_PARTS)):
                 raise ValueError(
                     "A .npz file of bags needs the arrays 'X' (all instances) and 'offsets' "
                     f"(where each bag starts, then the total). This has {quoted(members)}."
@@ -150,7 +157,7 @@ def npz_contents(
 ) -> Contents:
     """Make bags of the arrays that `load_npz` returned."""
     bags = Bags.from_matrix(
-        arrays["X"],
+        arrays["X"] if "X" in arrays else _sparse_matrix(*map(arrays.get, _SPARSE_PARTS)),
         arrays["offsets"],
         ids=arrays.get("ids"),
         feature_names=np.ravel(arrays["feature_names"]) if "feature_names" in arrays else None,
@@ -185,6 +192,15 @@ def npz_contents(
             remarks.used_columns.update(("time", "event"))
             return replace(contents, task="survival")
     return contents
+
+
+def _sparse_matrix(data: Any, indices: Any, indptr: Any, shape: Any) -> csr_array:
+    try:
+        matrix = csr_array((data, indices, indptr), tuple(shape))
+        matrix.check_format()
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Its sparse matrix is damaged: {error}.") from None
+    return matrix
 
 
 def _prefixed(arrays: dict[str, NDArray[Any]], prefix: str) -> dict[str, NDArray[Any]]:
