@@ -102,3 +102,26 @@ def test_discover_names_the_flag_and_applies_it(model, tmp_path, capsys):
     assert "--remove-shift corrects" in before.err
     assert after.out.count(",-1,") < 10 < before.out.count(",-1,")
     assert "candidate 1" not in before.out + after.out
+
+
+def streaks(classes, seed):
+    """Bags whose class is a centre, and a direction of its own in which the instances spread."""
+    rng, directions = np.random.default_rng(seed), np.eye(12)[classes][:, None]
+    instances = rng.normal(size=(len(classes), 8, 12))
+    return instances * (1 + 1.5 * directions) + CENTRES[classes, None]
+
+
+@pytest.mark.parametrize(
+    "estimator", [OpenSetClassifier(), OpenSetClassifier(landmarks=128), bagwise.MIENMetric()]
+)
+def test_one_class_at_a_new_site_is_told_from_a_new_class_by_its_shape(estimator):
+    y = np.arange(120) % 3
+    model, offset = estimator.fit(streaks(y, 0), y), 3 * np.random.default_rng(1).normal(size=12)
+    for code in range(3):
+        found = discover_classes(model, streaks([code] * 40, code + 1) + offset)
+        assert not found.groups
+        assert np.linalg.norm(found.assessment.shift.offset - offset) < 1
+    for site in 0, offset:
+        found = discover_classes(model, streaks([3] * 40, 4) + site)
+        assert found.assessment.shift is None
+        assert len(found.groups) == 1

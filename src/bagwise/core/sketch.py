@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from bagwise._arrays.types import Floats, Positions
 from bagwise._runtime.stored import stored
+from bagwise.bags import Bags
 
 
 @stored("Sketch", "instances sizes weights")
@@ -19,6 +20,12 @@ class Sketch:
     instances: NDArray[Any]
     sizes: Positions
     weights: Floats
+
+    @classmethod
+    def of(cls, bags: Bags) -> Self:
+        """Take every instance of bags in memory."""
+        weights = np.repeat(1 / bags.sizes, bags.sizes).astype(np.float32)
+        return cls(bags.instances, bags.sizes, weights)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:

@@ -121,7 +121,8 @@ def _with_shift(
 ) -> NoveltyAssessment:
     """Put the finding down to the shift, unless one new class could look the same."""
     # One new class, or a part of it, can be moved onto known ones, but it is narrower than they.
-    if not shift.is_shared or shift.spread < (_WIDE_SPREAD if moved.found else _NARROW_SPREAD):
+    is_wide = shift.spread >= (_WIDE_SPREAD if moved.found else _NARROW_SPREAD)
+    if not (shift.is_shared and is_wide) and (moved.found or not shift.has_known_shape):
         doubt = (
             "These bags are much alike, and most would pass for known if all were moved by one "
             "offset, so they may also be known bags from a new site. If you know that they are, "

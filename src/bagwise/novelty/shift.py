@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from bagwise._arrays.types import Floats, Mask, Positions
 from bagwise.bags import Bags
 from bagwise.embedding.scaling import Scaler
+from bagwise.novelty.class_shape import offset_from_twin
 
 FEWEST_BAGS = 5
 
@@ -18,7 +19,7 @@ _SAMPLED_BAGS, _SAMPLED_INSTANCES, _SAMPLED_KNOWN = 200, 1600, 2400
 # Steps led by all bags, steps led by half, and momentum. With many features, bold steps can lock on
 # to a new class. With few, the gaps are so small that cautious steps never arrive.
 _SCHEDULES = (2, 16, 0.0), (16, 8, 0.9)
-_WHOLE = 20, 0, 0.9
+_WHOLE, _REFINING = (20, 0, 0.9), (0, 8, 0.0)
 _LEAST_CLOSER = 0.85  # of the bags that pass for known, the share that the move must bring closer
 _LEAST_PASSING = 0.4
 _FEWEST_CLEARED = 3
@@ -86,12 +87,15 @@ class Shift:
         instance. If not, the batch may be one new class that a move makes look like a known one.
     spread : float
         The variance of the instances of the bags that then pass, over that of known instances.
+    has_known_shape : bool
+        Whether the batch's instances spread as those of one known class do, and of no other.
     """
 
     offset: Floats
     novelty: Floats
     is_shared: bool
     spread: float
+    has_known_shape: bool
 
 
 def find_shift(model: Any, batch: Bags, is_novel: Mask) -> Shift | None:
@@ -114,7 +118,7 @@ def find_shift(model: Any, batch: Bags, is_novel: Mask) -> Shift | None:
     largest_class = np.bincount(scores[passes].argmax(axis=1)).max() / passes.sum()
     is_shared = largest_class <= _MOST_IN_ONE_CLASS or alignment.halves_agree(passing)
     spread = alignment.sample[passing].instances.var(axis=0).sum()
-    return Shift(alignment.offset, novelty, bool(is_shared), float(spread))
+    return Shift(alignment.offset, novelty, bool(is_shared), float(spread), alignment.has_twin)
 
 
 @dataclass(frozen=True)
@@ -127,6 +131,7 @@ class _Alignment:
     scaler: Scaler
     move: Floats
     is_closer: Mask
+    has_twin: bool
 
     @classmethod
     def of(cls, model: Any, batch: Bags) -> Self:
@@ -138,8 +143,12 @@ class _Alignment:
         each = _SAMPLED_INSTANCES // len(positions)
         drawn = [batch[i : i + 1].sample_instances(each, rng) for i in positions]
         sample, known = scaler.transform(Bags(drawn)), scaler.transform_instances(known)
-        best = min((_align(sample, known, *each) for each in _SCHEDULES), key=attrgetter("misfit"))
-        return cls(positions, sample, known, scaler, best.vector, best.is_closer)
+        start = offset_from_twin(model, sample, known, scaler, rng)
+        schedules = _SCHEDULES if start is None else [_REFINING]
+        best = min(
+            (_align(sample, known, *each, start) for each in schedules), key=attrgetter("misfit")
+        )
+        return cls(positions, sample, known, scaler, best.vector, best.is_closer, start is not None)
 
     @property
     def offset(self) -> Floats:
@@ -169,11 +178,13 @@ class _Move(NamedTuple):
     misfit: float  # the median bag's squared mean gap
 
 
-def _align(sample: Bags, known: Floats, n_whole: int, n_trimmed: int, momentum: float) -> _Move:
+def _align(
+    sample: Bags, known: Floats, n_whole: int, n_trimmed: int, momentum: float, start: Any = None
+) -> _Move:
     """Move the sample, step by step, by its mean gap to the nearest known instances.
 
     All bags lead the first `n_whole` steps. The half with the smallest mean gaps lead the rest, so
-    that a new class does not pull.
+    that a new class does not pull. A `start` takes the place of the first step.
     """
     instances, starts, sizes = sample.instances, sample.offsets[:-1], sample.sizes
     # A move changes only the term of each known instance, so one product serves every step.
@@ -188,7 +199,7 @@ def _align(sample: Bags, known: Floats, n_whole: int, n_trimmed: int, momentum: 
         leading = by_bag if step < n_whole else by_bag[lengths <= np.median(lengths)]
         pull = leading.mean(axis=0, dtype=np.float32)
         velocity = pull + momentum * velocity if pull @ velocity > 0 else pull
-        move += velocity
+        move += velocity if step or start is None else start
     return _Move(move, distances[-1] < distances[0], float(np.median(lengths)))
 
 

@@ -1,0 +1,76 @@
+"""Recognise a batch of one known class wherever it lies, by how its instances spread."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from bagwise._arrays.types import Codes, Floats
+from bagwise.bags import Bags
+from bagwise.core.sketch import Sketch
+from bagwise.embedding.scaling import Scaler
+
+_N_AXES = 32
+_FEWEST_BAGS, _MOST_BAGS, _MOST_INSTANCES = 5, 100, 64
+# Squared gaps between shapes, where sampling error alone gives 1.
+_MOST_TO_OWN, _LEAST_TO_OTHERS, _LEAST_RATIO = 2.5, 3.0, 2.0
+
+
+class _Shape(NamedTuple):
+    centre: Floats
+    covariance: Floats
+    squared_error: float
+
+
+def offset_from_twin(
+    model: Any, sample: Bags, known: Floats, scaler: Scaler, rng: np.random.Generator
+) -> Floats | None:
+    """Return how far `sample` lies from the one known class whose covariance it has, if any.
+
+    An offset leaves the covariance as it is. Where the classes all spread alike, a match says
+    nothing, so the other classes must clearly differ. `sample`, the `known` instances and the
+    result are under `scaler`.
+    """
+    axes = randomized_svd(known - known.mean(axis=0), _N_AXES, random_state=0)[2].T
+    shapes = [_shape(each, axes) for each in _class_samples(model, scaler, rng)]
+    if len(shapes) < 2:
+        return None
+    own = _shape(Sketch.of(sample), axes)
+    gaps = np.array([np.sum((own.covariance - each.covariance) ** 2) for each in shapes])
+    gaps /= own.squared_error + np.array([each.squared_error for each in shapes]) + 1e-30
+    best, second = np.sort(gaps)[:2]
+    if best > _MOST_TO_OWN or second < max(_LEAST_TO_OTHERS, _LEAST_RATIO * best):
+        return None
+    return own.centre - shapes[gaps.argmin()].centre
+
+
+def _shape(bags: Sketch, axes: Floats) -> _Shape:
+    """Average the bags' second moments along `axes`. Bags, not instances, are independent."""
+    centre = np.average(bags.instances, axis=0, weights=bags.weights)
+    points = (bags.instances - centre) @ axes * np.sqrt(bags.weights)[:, None]
+    by_bag = np.array([each.T @ each for each in np.split(points, bags.offsets[1:-1])])
+    return _Shape(centre, by_bag.mean(axis=0), by_bag.var(axis=0, ddof=1).sum() / len(by_bag))
+
+
+def _class_samples(model: Any, scaler: Scaler, rng: np.random.Generator) -> Iterator[Sketch]:
+    """Yield what the model keeps of some bags of each class that has enough, scaled."""
+    kept = getattr(model, "retained_", None) or model.kept_bags_
+    if kept is None:
+        return
+    stored = Scaler(np.zeros_like(scaler.centre), np.ones_like(scaler.scale))
+    if kept.bags is not None:
+        sketch = Sketch.of(kept.bags)
+    elif member := next((m for m in model.stack_.members if getattr(m, "sketch", None)), None):
+        sketch, stored = member.sketch, member.scorer.scaler
+    else:
+        return
+    for code in np.flatnonzero(np.bincount(kept.codes) >= _FEWEST_BAGS):
+        own = _sample(sketch, np.flatnonzero(kept.codes == code), rng)
+        unscaled = own.instances * stored.scale + stored.centre
+        yield Sketch(scaler.transform_instances(unscaled), own.sizes, own.weights)
+
+
+def _sample(sketch: Sketch, positions: Codes, rng: np.random.Generator) -> Sketch:
+    own = sketch.take(np.sort(rng.permutation(positions)[:_MOST_BAGS]))
+    return own.thinned(own.weights, _MOST_INSTANCES, rng)
