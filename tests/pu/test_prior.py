@@ -4,7 +4,7 @@ import pytest
 from bagwise.pu.bounds import stand_apart
 from bagwise.pu.folds import Folds
 from bagwise.pu.held_out import assess
-from bagwise.pu.prior import best_bin_prior, likeliest_prior
+from bagwise.pu.prior import Posterior, best_bin_prior
 
 
 def scores(rng, prior, gap=3.0, n_labelled=25, n_unlabelled=400):
@@ -15,7 +15,8 @@ def scores(rng, prior, gap=3.0, n_labelled=25, n_unlabelled=400):
 @pytest.mark.parametrize("prior", [0.0, 0.02, 0.3, 0.8])
 def test_the_estimate_converges(prior):
     sample = scores(np.random.default_rng(0), prior, 4.0, 2000, 20_000)
-    assert best_bin_prior(*sample) == pytest.approx(prior, rel=0.1, abs=0.001)
+    for estimate in best_bin_prior(*sample), Posterior.fit(*sample).share:
+        assert estimate == pytest.approx(prior, rel=0.1, abs=0.001)
 
 
 def test_one_stray_labelled_bag_does_not_inflate_a_rare_prior():
@@ -25,16 +26,34 @@ def test_one_stray_labelled_bag_does_not_inflate_a_rare_prior():
 
 
 @pytest.mark.parametrize("prior", [0.0, 0.1, 0.5])
-def test_the_likeliest_prior_converges_where_the_best_bin_counts_negatives(prior):
+def test_the_estimate_and_the_chances_converge_where_the_sides_overlap(prior):
     sample = scores(np.random.default_rng(0), prior, 1.5, 20_000, 100_000)
-    assert likeliest_prior(*sample) == pytest.approx(prior, abs=0.04)
-    assert best_bin_prior(*sample) > prior + 0.01
+    found, odds = Posterior.fit(*sample), prior / (1 - prior) * np.exp(1.5 * (sample[1] - 0.75))
+    assert found.share == pytest.approx(prior, abs=0.04)
+    assert np.abs(found.chances - odds / (1 + odds)).mean() < 0.04
 
 
-def interval(labelled, unlabelled, group_size=1):
+def assessed(labelled, unlabelled, group_size=1):
     marks = np.arange(len(labelled) + len(unlabelled)) < len(labelled)
     folds = Folds(marks, np.arange(len(marks)) // group_size, np.zeros(len(marks), int))
-    return assess(np.append(labelled, unlabelled), folds, None).prior_interval
+    return assess(np.append(labelled, unlabelled), folds, None)
+
+
+def interval(*sample):
+    return assessed(*sample).prior_interval
+
+
+@pytest.mark.parametrize("gap", [1.5, 2.5])
+@pytest.mark.filterwarnings("ignore::bagwise.BagwiseWarning")
+def test_bags_are_called_positive_only_where_the_marks_show_some(gap):
+    rng = np.random.default_rng(0)
+    none, many = (
+        [np.mean(assessed(*scores(rng, prior, gap, 30)).scores[30:] > 0) for _ in range(30)]
+        for prior in (0, 0.4)
+    )
+    assert np.median(none) == 0
+    assert np.mean(none) < 0.03
+    assert np.median(many) == pytest.approx(0.4, abs=0.2)
 
 
 @pytest.mark.parametrize("gap", [2.0, 5.0])

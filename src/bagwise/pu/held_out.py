@@ -15,7 +15,7 @@ from bagwise.bags import Bags
 from bagwise.base import PUEstimator
 from bagwise.pu.bounds import most_hidden, most_remaining, stand_apart
 from bagwise.pu.folds import NEVER_HELD_OUT, Folds
-from bagwise.pu.prior import best_bin_prior, likeliest_prior, lowest_prior
+from bagwise.pu.prior import Posterior, best_bin_prior, lowest_prior
 
 # Out-of-fold scores depend on one another, which widens the rank test's null distribution. This
 # nominal level lets through at most about one in twenty sets of random marks.
@@ -31,14 +31,16 @@ class Assessment:
     scores : ndarray of shape (n_bags,)
         Those scores, less `threshold`.
     threshold : float
-        The score that a share `prior` of the unlabelled bags exceed, unless checked bags show
-        that the odds are even only at a higher one.
+        The score that a share `prior` of the unlabelled bags exceed. If that share is estimated
+        and may be 0, or bags were checked, it is raised to where the odds are even.
     prior : float
         As given, or else estimated.
     prior_interval : (float, float)
         What the scores make plausible, whether or not the prior was given.
     separable : bool
         Whether the labelled bags rank above the unlabelled ones by more than chance.
+    posterior : Posterior or None
+        Where the estimate came from one.
     """
 
     scores: Floats
@@ -46,6 +48,7 @@ class Assessment:
     prior: float
     prior_interval: tuple[float, float]
     separable: bool
+    posterior: Posterior | None = None
 
     def summary(self, n_unlabelled: int, prior_given: bool) -> str:
         """Put it into a sentence or two."""
@@ -80,7 +83,7 @@ def assess(
     labelled, unlabelled = scores[folds.is_labelled], scores[is_open]
     separable = _are_separable(scores, folds)
     independence = folds.independence
-    low, high, threshold = 0.0, 1.0, -np.inf
+    low, high, threshold, posterior = 0.0, 1.0, -np.inf, None
     if separable and stand_apart(labelled, unlabelled, independence):
         low = max(lowest_prior(labelled, unlabelled, independence), 1 / len(unlabelled))
     if negatives is not None:
@@ -91,16 +94,17 @@ def assess(
         estimate = float(expit(slope * (unlabelled - threshold)).mean())
         estimate = min(estimate, most_hidden(labelled, unlabelled, independence) / len(unlabelled))
     else:
-        estimate = best_bin_prior(labelled, unlabelled)
         if separable:
             high = most_hidden(labelled, unlabelled, independence) / len(unlabelled)
-        if separable and not low:
-            # The best bin holds negatives too. The likeliest prior does not, but is noisy.
-            estimate = min(estimate, np.sqrt(estimate * likeliest_prior(labelled, unlabelled)))
+        estimate = best_bin_prior(labelled, unlabelled)
+        if prior is None and not low:  # with no gap below it, the best bin holds negatives too
+            posterior = Posterior.fit(labelled, unlabelled, independence)
+            estimate = posterior.share
+            threshold = prior_threshold(unlabelled, float(np.mean(posterior.chances > 0.5)))
     low = min(low, high)
     share = float(np.clip(estimate, low, high) if prior is None else prior)
     threshold = max(prior_threshold(unlabelled, share), threshold if prior is None else -np.inf)
-    return Assessment(scores - threshold, threshold, share, (low, high), separable)
+    return Assessment(scores - threshold, threshold, share, (low, high), separable, posterior)
 
 
 def checked_sigmoid(scores: Floats, is_labelled: Mask, negatives: Mask) -> tuple[float, float]:

@@ -1,8 +1,11 @@
 """Estimate the share of positives among the unlabelled bags from held-out scores."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaincinv, expit, log_expit, logsumexp
+from scipy.special import betaincinv, log_expit, logsumexp, softmax
 from scipy.stats import hypergeom
 
 from bagwise._arrays.types import Floats
@@ -10,8 +13,60 @@ from bagwise._arrays.types import Floats
 _SLACK = 1.01 * np.sqrt(np.log(40) / 2)  # Garg et al.'s constants, for 90% confidence
 _PURITY_LEVEL = 0.01
 _MOST_CUTS = 32
-_N_BINS = 200
+_N_BINS, _N_MIDDLES = 200, 120
+_SLOPES = np.geomspace(0.7, 12, 14)  # for each standard deviation of the scores
+_CHANCE_OF_NONE = 1 / 3
 _TAIL = 0.025
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """What the marks say of the hidden positives, if the chance of being one is a sigmoid.
+
+    Marks grow more frequent with the score, and that levels off where hidden positives crowd the
+    top. A few marks leave room for many sigmoids, so all are averaged by their likelihood. Before
+    the marks are seen, there may well be no hidden positive, and any other share is alike.
+
+    Attributes
+    ----------
+    share : float
+        The median share of positives among the unlabelled bags.
+    chances : ndarray of shape (n_unlabelled,)
+        That each is positive.
+    chance_of_none : float
+    """
+
+    share: float
+    chances: Floats
+    chance_of_none: float
+
+    @classmethod
+    def fit(cls, labelled: Floats, unlabelled: Floats, independence: float = 1.0) -> Self:
+        """Weigh a grid of sigmoids, with `independence` groups per bag."""
+        scores = np.append(labelled, unlabelled)
+        scores = np.clip((scores - scores.mean()) / (scores.std() or 1.0), -6, 12)
+        edges, sides = np.histogram_bin_edges(scores, _N_BINS), np.split(scores, [len(labelled)])
+        marks, others = (np.histogram(side, edges)[0] for side in sides)
+        is_used = marks + others > 0
+        levels, marks, others = (a[is_used] for a in ((edges[1:] + edges[:-1]) / 2, marks, others))
+        middles = np.linspace(edges[0], edges[-1], _N_MIDDLES)
+        middles = np.r_[edges[0] - [3, 1], middles, edges[-1] + np.geomspace(0.3, 10, 8)]
+        log_chances = log_expit(_SLOPES[:, None] * (levels - middles[:, None, None]))
+
+        # A bag's odds of being marked are its chance of being positive, times marks per hidden one.
+        log_hidden = logsumexp(log_chances[..., others > 0], axis=-1, b=others[others > 0])
+        log_odds = log_chances + (np.log(len(labelled)) - log_hidden)[..., None]
+        fits = independence * (log_expit(log_odds) @ marks + log_expit(-log_odds) @ others)
+
+        shares, is_none = np.exp(log_hidden) / len(unlabelled), log_hidden < 0
+        # In a clean gap the share stands still, yet those sigmoids must count.
+        before = (np.abs(np.gradient(shares, axis=0)) + 0.5 / _N_MIDDLES) * ~is_none
+        before *= (1 - _CHANCE_OF_NONE) / (before.sum() or 1)
+        before[is_none] = _CHANCE_OF_NONE / max(is_none.sum(), 1)
+        weights, order = softmax(fits + np.log(before)), np.argsort(shares, axis=None)
+        median = shares.flat[order[np.searchsorted(weights.flat[order].cumsum(), 0.5)]]
+        chances = np.interp(sides[1], levels, np.tensordot(weights, np.exp(log_chances), 2))
+        return cls(float(median), chances, float(weights[is_none].sum()))
 
 
 def best_bin_prior(labelled: Floats, unlabelled: Floats) -> float:
@@ -40,33 +95,6 @@ def best_bin_prior(labelled: Floats, unlabelled: Floats) -> float:
             break
         best = int(cuts[pvalues.argmin()])
     return min(1.0, float(unlabelled_share[best] / labelled_share[best]))
-
-
-def likeliest_prior(labelled: Floats, unlabelled: Floats) -> float:
-    """Return the prior that best fits the marks, if the chance of being positive is a sigmoid.
-
-    Marks grow more frequent with the score. Where hidden positives crowd the top, that levels off.
-    If it never does, the estimate is 0, whereas the best bin would still count negatives.
-    """
-    scores = np.append(labelled, unlabelled)
-    scores = np.clip((scores - scores.mean()) / (scores.std() or 1.0), -6, 12)
-    edges = np.histogram_bin_edges(scores, _N_BINS)
-    marks, others = (np.histogram(side, edges)[0] for side in np.split(scores, [len(labelled)]))
-    is_used = marks + others > 0
-    levels, marks, others = ((edges[1:] + edges[:-1]) / 2)[is_used], marks[is_used], others[is_used]
-
-    middles = np.append(np.linspace(edges[0], edges[-1], 60), edges[-1] + np.geomspace(0.3, 10, 6))
-    slopes = np.geomspace(0.3, 12, 14)[:, None, None]
-    log_chances = log_expit(slopes * (levels - middles[:, None])).reshape(-1, len(levels))
-    # For each sigmoid, Newton's method finds the log of the marks per hidden positive.
-    log_ratios = np.log(len(labelled)) - logsumexp(log_chances, axis=1, b=others + 1e-9)
-    for _ in range(8):
-        marked = expit(log_chances + log_ratios[:, None])
-        gaps = len(labelled) - marked @ (marks + others)
-        log_ratios += np.clip(gaps / ((marked * (1 - marked)) @ (marks + others) + 1e-9), -2, 2)
-    log_odds = log_chances + log_ratios[:, None]
-    best = np.argmax(log_expit(log_odds) @ marks + log_expit(-log_odds) @ others)
-    return min(1.0, float(len(labelled) * np.exp(-log_ratios[best]) / len(unlabelled)))
 
 
 def lowest_prior(labelled: Floats, unlabelled: Floats, independence: float = 1.0) -> float:

@@ -1,5 +1,6 @@
 """The default method for positive and unlabelled bags."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -24,6 +25,7 @@ from bagwise.pu.sizes import SizeRule
 from bagwise.pu.training import MarkedTraining
 
 _SLOPE_RANGE = (0.1, 10.0)  # a clean gap would drive the slope to infinity
+_MOST_DOUBT = 0.45  # a bag that is called positive must still be likelier so than not
 
 
 @stored("PUClassifier", "threshold_ slope_ doubt_ size_rule_ instance_say_")
@@ -176,7 +178,12 @@ class PUClassifier(Head, HeldOutPUEstimator):
         rule = SizeRule.fit(bags.sizes, scores, is_labelled)
         found = self._assess(rule.level(scores, bags.sizes), training.folds, negatives)
         self.threshold_ = found.threshold
-        if negatives is None:
+        # Laplace's rule: after n marks, the next bag like them may still be negative.
+        self.doubt_ = 1 / (len(np.unique(training.folds.families[is_labelled])) + 2)
+        if posterior := found.posterior:
+            self.slope_ = _closest_slope(found.scores[~is_labelled], posterior.chances)
+            self.doubt_ = max(self.doubt_, min(posterior.chance_of_none, _MOST_DOUBT))
+        elif negatives is None:
             self.slope_ = _likeliest_slope(found.scores, is_labelled, self.prior_)
         else:
             self.slope_ = checked_sigmoid(found.scores, is_labelled, negatives)[0]
@@ -185,8 +192,6 @@ class PUClassifier(Head, HeldOutPUEstimator):
             mixture.instance_say,
         )
         self.size_rule_ = rule
-        # Laplace's rule: after n marks, the next bag like them may still be negative.
-        self.doubt_ = 1 / (len(np.unique(training.folds.families[is_labelled])) + 2)
         if training.probes is not None:
             sizes, parents = training.probes.sizes, training.parents
             chances = np.where(is_labelled, 1.0, expit(self.slope_ * found.scores))[parents]
@@ -224,11 +229,19 @@ def _likeliest_slope(scores: Floats, is_labelled: Mask, prior: float) -> float:
     """
     log_ratio = np.log(is_labelled.sum() / max(prior * np.sum(~is_labelled), 0.5))
     signs = np.where(is_labelled, 1.0, -1.0)
+    return _best_slope(lambda k: log_expit(signs * (log_expit(k * scores) + log_ratio)).sum())
 
-    def loss(log_slope: float) -> float:
-        return -log_expit(signs * (log_expit(np.exp(log_slope) * scores) + log_ratio)).sum()
 
-    return float(np.exp(minimize_scalar(loss, bounds=np.log(_SLOPE_RANGE)).x))
+def _closest_slope(scores: Floats, chances: Floats) -> float:
+    """Fit ``sigmoid(slope · score)`` to the bags' `chances` of being positive."""
+    return _best_slope(
+        lambda k: chances @ log_expit(k * scores) + (1 - chances) @ log_expit(-k * scores)
+    )
+
+
+def _best_slope(merit: Callable[[float], Any]) -> float:
+    found = minimize_scalar(lambda log: -merit(np.exp(log)), bounds=np.log(_SLOPE_RANGE))
+    return float(np.exp(found.x))
 
 
 def _as_among_unlabelled(chances: Floats, is_labelled: Mask) -> tuple[Floats, Floats]:
