@@ -133,6 +133,27 @@ def test_no_model_file_names_a_group(model, tmp_path):
         assert ("every training" in model.describe_retained()) == (model.landmarks == "auto")
 
 
+@pytest.mark.parametrize("spread", [1, 0.02])
+def test_a_model_with_rounded_summaries_is_small_and_as_good(spread, tmp_path, monkeypatch):
+    """With little spread, all bags are nearly alike, and their gaps are easily lost."""
+    rng, y = np.random.default_rng(0), np.arange(900) % 3
+    bags = spread * rng.normal(size=(900, 6, 12)) + rng.normal(size=(6, 12))
+    bags[np.arange(900), :, y] += spread
+    first, added, test = np.flatnonzero(y[:600] < 2), np.flatnonzero(y[:600] == 2), slice(600, None)
+    results = []
+    for most_bytes in (1e9, 2e5):
+        monkeypatch.setattr("bagwise.embedding.landmark_space._VECTOR_BYTES", most_bytes)
+        model = OpenSetClassifier(landmarks=96).fit(bags[first], y[first])
+        bagwise.save_model(model.partial_fit(bags[added], y[added]), tmp_path / "model")
+        loaded = bagwise.load_model(tmp_path / "model")
+        scores = loaded.ridge_.scores(Bags(bags[test]))
+        np.testing.assert_array_equal(scores, model.ridge_.scores(Bags(bags[test])))
+        results.append(((tmp_path / "model").stat().st_size, np.mean(scores.argmax(1) == y[test])))
+    (size, accuracy), (rounded_size, rounded_accuracy) = results
+    assert rounded_size < size - 1e5
+    assert rounded_accuracy > max(accuracy - 0.03, 0.8)
+
+
 def test_a_sample_of_many_bags_keeps_the_rare_class_and_the_proportions(monkeypatch):
     monkeypatch.setattr(cost, "MOST_BAGS", 30)
     codes = (np.arange(100) < 6).astype(int)

@@ -235,6 +235,21 @@ def test_held_out_bags_keep_the_false_novel_rate_that_the_papers_rule_misses(lea
     assert asked == pytest.approx(0.3, abs=0.08)
 
 
+@pytest.mark.parametrize("width", [6, 30])
+def test_the_rate_holds_from_a_quarter_to_twenty_times_the_training_size(width):
+    rng = np.random.default_rng(0)
+    centres = 4 * rng.normal(size=(4, width)) / np.sqrt(width)
+
+    def draw(classes, size):
+        is_key = np.argsort(rng.random((len(classes), size, 1)), axis=1) < size // 2
+        return rng.normal(size=(len(classes), size, width)) + is_key * centres[classes, None]
+
+    y = np.arange(120) % 3
+    model = small(false_novel_rate=0.05).fit(draw(y, 16), y)
+    assert max(model.is_novel(draw(y, size)).mean() for size in (4, 8, 16, 320)) <= 0.1
+    assert model.is_novel(draw([3] * 50, 8)).mean() > 0.4
+
+
 def test_with_plenty_of_bags_one_run_gives_the_model_and_its_threshold(monkeypatch):
     runs, learn = [], mien.learn_metric
     monkeypatch.setattr(mien, "learn_metric", lambda *a, **k: runs.append(a) or learn(*a, **k))

@@ -46,6 +46,8 @@ AS_IF_LARGE = {
     "bagwise.embedding.plan.N_ANCHORS": 9,
     "bagwise.embedding.plan.RETAINED_BAGS": 18,
     "bagwise.embedding.plan._FAMILIES_TO_RESERVE": 10,
+    "bagwise.embedding.landmark_space._VECTOR_BYTES": 1500,
+    "bagwise.persistence.tree._FEWEST_PACKED_VALUES": 100,
     "bagwise.novelty.kept_bags.MAX_KEPT_VALUES": 100,
 }
 ENCODERS = {
@@ -83,9 +85,11 @@ def add(name, method, job, parameters, wrap=lambda model: model, **description):
         for limit, value in AS_IF_LARGE.items() if name.endswith("summarised") else ():
             stack.enter_context(patch(limit, value))
         model.fit(bagwise.Bags(instances, feature_names="xyz", **description), y)
-    test = np.concatenate([planted(3, 1)[0], -planted(1, 2)[0]])
-    more = {name: values[:4] for name, values in description.get("covariates", {}).items()}
-    record(name, wrap(model), bagwise.Bags(test, covariates=more), test.tolist(), covariates=more)
+        test = np.concatenate([planted(3, 1)[0], -planted(1, 2)[0]])
+        more = {name: values[:4] for name, values in description.get("covariates", {}).items()}
+        record(
+            name, wrap(model), bagwise.Bags(test, covariates=more), test.tolist(), covariates=more
+        )
 
 
 def raw_inputs(kind):

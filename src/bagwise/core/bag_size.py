@@ -20,6 +20,7 @@ _MOST_PROBES, _FEWEST_PROBES = 300, 90
 _PROBE_INSTANCES = 8000
 _SHARES = (0.15, 0.7)
 _N_BINS = 3
+_SMALL_SHARE = 0.05
 
 
 def draw_probes(
@@ -79,6 +80,24 @@ class SizeCurve:
         of_one = factors[0] * knots[-1] / (knots[-1] - knots[0])
         return cls(np.append(-1e-9, knots), np.append(of_one, factors))
 
+    @classmethod
+    def of_weakest(
+        cls, scores: Floats, sizes: Positions, n_bags: int, factor: Callable[[float, float], float]
+    ) -> Self:
+        """Ask for the `factor` from the weakest `scores` of usual bags, and of a size's own.
+
+        The first `n_bags` are real, and the rest are probes. A probe may have lost its keys, so it
+        speaks only for sizes that real bags hardly reach.
+        """
+        usual = float(np.quantile(sizes[:n_bags], _SMALL_SHARE))
+        standard = _weakest(scores[:n_bags][sizes[:n_bags] >= usual])
+        return cls.fit(sizes, usual, lambda rows: factor(standard, _weakest(scores[rows])))
+
     def at(self, sizes: Positions) -> Floats:
         """Return the factor for bags of these sizes."""
         return np.exp(np.interp(np.log(sizes), self.log_sizes, self.log_factors))
+
+
+def _weakest(scores: Floats) -> float:
+    """Average the lowest seventh: steadier than a quantile, and about the 6% one."""
+    return float(np.sort(scores)[: -(-len(scores) // 7)].mean())

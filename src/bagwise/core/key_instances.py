@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
+from bagwise._arrays.packing import coarsened
 from bagwise._arrays.runs import row_runs
 from bagwise._arrays.types import Codes, Floats
 from bagwise._runtime.devices import Array, like, namespace, to_device, to_host
@@ -67,7 +68,7 @@ class InstanceScorer:
 
         parts = thread_map(measure, row_runs(block.n_instances))
         scores, nearest, nearness = map(np.concatenate, zip(*parts, strict=True))
-        logits, attention = soft_maximum(scores, block.offsets, _even_weights(block))
+        logits, attention = soft_maximum(scores, block.offsets, Sketch.of(block).weights)
         return logits + self.intercepts, attention, nearest, nearness
 
     def summarise(self, block: Bags) -> Floats:
@@ -77,7 +78,7 @@ class InstanceScorer:
 
     def sketch(self, block: Bags, seeds: Codes, *, most: int) -> Sketch:
         """Keep the instances that weigh most; before training, the rare and the outlying ones."""
-        scaled = Sketch(block.instances, block.sizes, _even_weights(block))
+        scaled = Sketch.of(block)
         if block.sizes.max() > most:
             _, attention, nearest, nearness = self.survey(block)
             importance = attention.max(axis=1)
@@ -248,12 +249,10 @@ def _for_updates(scorer: InstanceScorer, sketch: Sketch, training: Training) -> 
     importance = soft_maximum(scores, sketch.offsets, sketch.weights)[1].max(axis=1)
     most = max(2, _KEPT_VALUES // (len(sketch.sizes) * training.bags.n_features))
     thinned = sketch.thinned(importance, most, training.rng())
-    return replace(thinned, instances=thinned.instances.clip(-6e4, 6e4).astype(np.float16))
+    instances = thinned.instances.clip(-6e4, 6e4).astype(np.float16)
+    # With under four bits a number, an update could tell old instances from new by their rounding.
+    return replace(thinned, instances=coarsened(instances, max(_KEPT_VALUES, instances.size / 2)))
 
 
 def _mean_of_folds(values: Floats, n_folds: int) -> Floats:
     return values.reshape(len(values), n_folds, -1).mean(axis=1)
-
-
-def _even_weights(block: Bags) -> Floats:
-    return np.repeat(1 / block.sizes, block.sizes).astype(np.float32)

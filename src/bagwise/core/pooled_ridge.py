@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from bagwise._arrays.packing import coarsened
 from bagwise._arrays.types import Floats
 from bagwise._runtime.stored import stored
 from bagwise.bags import Bags
@@ -17,6 +18,7 @@ from bagwise.embedding.scaling import ROUNDING, ZScores
 from bagwise.pairwise import instance_kernel
 
 _N_KNOTS = 32
+_ANCHOR_BYTES = 1e6
 
 
 @stored("Ranks", "knots tolerances")
@@ -88,8 +90,11 @@ class PooledRidge:
         bags, (pooled, of_probes) = training.bags, training.pooled
         scaling = kind.fit(pooled)
         rows = anchors = scaling.transform(pooled)
+        if training.plan.n_landmarks and kind is ZScores:
+            rows = anchors = coarsened(anchors, max(_ANCHOR_BYTES, anchors.size / 2))
         if len(anchors) < len(bags):
             rows = np.concatenate(list(map_blocks(partial(_scale, scaling), bags)))
+            rows[training.plan.anchors] = anchors
         gamma = relative_gamma / (2 * float(anchors.var(axis=0).sum()) or 1.0)
         weights, held_out = training.kernel_ridge(
             *(_kernel(each, anchors, gamma) for each in (rows, scaling.transform(of_probes)))

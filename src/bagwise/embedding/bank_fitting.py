@@ -1,10 +1,12 @@
 """Fit or extend the kernel bank: exactly on small data, and with landmarks on large."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from bagwise._arrays.packing import coarsened
 from bagwise._arrays.runs import row_runs
 from bagwise._arrays.types import Floats, Positions
 from bagwise._runtime.threads import thread_map
@@ -14,7 +16,7 @@ from bagwise.embedding.kernel_bank import KernelBank, from_cosines
 from bagwise.embedding.landmark_space import LandmarkSpace, choose_landmarks
 from bagwise.embedding.plan import Plan
 from bagwise.embedding.scaling import Moments
-from bagwise.embedding.views import fit_views
+from bagwise.embedding.views import View, fit_views
 from bagwise.pairwise import nearest_neighbors
 
 TrainingKernels = Callable[[int], Floats]
@@ -22,6 +24,7 @@ TrainingKernels = Callable[[int], Floats]
 
 _SAMPLE_PER_LANDMARK = 8
 _SAMPLE_SIZE = 1024
+_REFERENCE_BYTES = 0.6e6
 
 
 def fit_bank(
@@ -33,9 +36,9 @@ def fit_bank(
     views = fit_views(bags, moments, plan.families, sample, rng)
     if not count:
         return _finish(*ExactSpace.fit(views, bags), plan, rng)
+    views = tuple(map(_with_small_references, views))
     space = LandmarkSpace.build(views, choose_landmarks(views, sample, count, rng), bags)
-    retained = space.with_vectors(space.vectors[:, plan.retained])
-    return _finish(retained, space.training_cosines, plan, rng)
+    return _finish(*_retain(space, plan), plan, rng)
 
 
 def extend_bank(
@@ -44,9 +47,19 @@ def extend_bank(
     """Return a bank of the `staying` bags of `old`, and then `bags`, in the same views."""
     sample = plan.sample_instances(bags, _SAMPLE_PER_LANDMARK * plan.n_landmarks, rng)
     points = np.vstack([old.landmarks, choose_landmarks(old.views, sample, plan.n_landmarks, rng)])
-    space = LandmarkSpace.build(old.views, points, bags, old.vectors[:, staying])
-    retained = space.with_vectors(space.vectors[:, plan.retained])
-    return _finish(retained, space.training_cosines, plan, rng)
+    space = LandmarkSpace.build(old.views, points, bags, old.take(staying))
+    return _finish(*_retain(space, plan), plan, rng)
+
+
+def _with_small_references(view: View) -> View:
+    rounded = coarsened(view.references.instances, _REFERENCE_BYTES)
+    return replace(view, references=view.references.with_instances(rounded))
+
+
+def _retain(space: LandmarkSpace, plan: Plan) -> tuple[LandmarkSpace, TrainingCosines]:
+    """Round before the ridges are fitted, so that they learn from what the model will hold."""
+    space.round_vectors(plan.retained)
+    return space.take(plan.retained), space.training_cosines
 
 
 def _finish(

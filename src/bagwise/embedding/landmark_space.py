@@ -11,6 +11,7 @@ from scipy.linalg import lapack
 from scipy.special import softmax
 from sklearn.metrics.pairwise import euclidean_distances
 
+from bagwise._arrays.packing import coarsened
 from bagwise._arrays.runs import ROWS_AT_ONCE, row_runs
 from bagwise._arrays.types import Floats, Positions
 from bagwise._runtime.devices import Array, to_device
@@ -29,9 +30,12 @@ from bagwise.pairwise import (
 from bagwise.solvers.kmeans import kmeans
 
 _LLOYD_ROUNDS = 3
+_VECTOR_BYTES = 10e6
 
 
-@stored("LandmarkSpace", "views landmarks vectors piece_size jitter whiteners=stored_whiteners")
+@stored(
+    "LandmarkSpace", "views landmarks vectors gains piece_size jitter whiteners=stored_whiteners"
+)
 @dataclass(frozen=True)
 class LandmarkSpace:
     """Each training bag as one vector per kernel: its mean embedding, projected on landmarks.
@@ -45,6 +49,9 @@ class LandmarkSpace:
     landmarks : ndarray of shape (n_landmarks, n_features)
         Unscaled centres of clusters of training instances.
     vectors : float16 ndarray of shape (n_kernels, n_bags, n_landmarks)
+    gains : ndarray of shape (n_kernels, n_bags)
+        What restores the length of each vector after rounding. Among like bags, an error of length
+        would outweigh the gaps between them.
     piece_size : int
         A larger bag's length is worked out piece by piece; see `_embed`.
     jitter : float
@@ -56,6 +63,7 @@ class LandmarkSpace:
     views: tuple[View, ...]
     landmarks: NDArray[Any]
     vectors: NDArray[np.float16]
+    gains: Floats
     piece_size: int = 512
     jitter: float = 1e-3
     stored_whiteners: NDArray[np.float32] | None = None
@@ -66,28 +74,42 @@ class LandmarkSpace:
         views: tuple[View, ...],
         landmarks: NDArray[Any],
         bags: Bags,
-        earlier: NDArray[np.float16] | None = None,
+        earlier: Self | None = None,
     ) -> Self:
-        """Embed `bags`, after the `earlier` vectors of a space that had the leading landmarks.
+        """Embed `bags`, after those of an `earlier` space that had the leading landmarks.
 
         Whitening is triangular, so further landmarks only add coordinates to those vectors.
         """
-        start = 0 if earlier is None else earlier.shape[1]
+        start = 0 if earlier is None else len(earlier)
         shape = (sum(view.n_kernels for view in views), start + len(bags), len(landmarks))
-        empty = cls(views, landmarks, np.empty(0, np.float16))
+        empty = cls(views, landmarks, np.empty(0, np.float16), np.empty(0))
         empty._whiteners  # noqa: B018 - once here, and not in each worker
-        vectors = np.zeros(shape, np.float16)
+        vectors, gains = np.zeros(shape, np.float16), np.ones(shape[:2], np.float32)
         if earlier is not None:
-            vectors[:, :start, : earlier.shape[2]] = earlier
+            vectors[:, :start, : len(earlier.landmarks)] = earlier.vectors
+            gains[:, :start] = earlier.gains
         for embedded in map_blocks(empty._embed_all_views, bags, description="Embedding bags"):
             vectors[:, start : start + embedded.shape[1]] = embedded
             start += embedded.shape[1]
-        return empty.with_vectors(vectors)
+        return empty._with_vectors(vectors, gains)
 
-    def with_vectors(self, vectors: NDArray[np.float16]) -> Self:
-        """Return this space around other bags."""
-        space = replace(self, vectors=vectors)
-        vars(space)["_whiteners"] = self._whiteners
+    def take(self, positions: Positions) -> Self:
+        """Return this space around some of its bags."""
+        return self._with_vectors(self.vectors[:, positions], self.gains[:, positions])
+
+    def round_vectors(self, positions: Positions) -> None:
+        """Round these bags' vectors in place, as far as a small model file needs."""
+        exact = self.vectors[:, positions]
+        rounded = coarsened(exact, _VECTOR_BYTES)
+        for kernel in range(len(exact) * (rounded is not exact)):
+            before, after = (_squared_lengths(each[kernel]) + 1e-12 for each in (exact, rounded))
+            self.gains[kernel, positions] *= np.sqrt(before / after)
+            self.vectors[kernel, positions] = rounded[kernel]
+
+    def _with_vectors(self, vectors: NDArray[np.float16], gains: Floats) -> Self:
+        space = replace(self, vectors=vectors, gains=gains)
+        if "_whiteners" in vars(self):
+            vars(space)["_whiteners"] = self._whiteners
         return space
 
     @cached_property
@@ -126,12 +148,11 @@ class LandmarkSpace:
         A bag's cosine with itself is 1 only where every bag is a column. Otherwise it stays that
         of its projection: a peak that only the anchors had would set them apart from other bags.
         """
-        vectors = self.vectors[kernel]
-        right = vectors[columns].astype(np.float32).T
+        right = self._restored(kernel, columns).T
 
         def compare(rows: Positions) -> Floats:
-            cosines = product(vectors[rows].astype(np.float32), right)
-            if len(columns) == len(vectors):
+            cosines = product(self._restored(kernel, rows), right)
+            if len(columns) == len(self):
                 cosines[rows[:, None] == columns] = 1
             return cosines
 
@@ -166,7 +187,13 @@ class LandmarkSpace:
         return by_kernel * rates.reshape(view.n_kernels, -1), by_kernel
 
     def _training(self, index: int, columns: Positions) -> Floats:
-        return np.split(self.vectors, len(self.views))[index][:, columns].astype(np.float32)
+        count = self.views[index].n_kernels
+        return self._restored(slice(index * count, (index + 1) * count), columns)
+
+    def _restored(self, kernels: int | slice, bags: Positions) -> Floats:
+        vectors = self.vectors[kernels, bags].astype(np.float32)
+        vectors *= self.gains[kernels, bags, None]
+        return vectors
 
     def _embed_all_views(self, block: Bags) -> NDArray[np.float16]:
         instances, views = to_device(block.instances), range(len(self.views))

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from bagwise import parameters as rules
@@ -15,14 +14,13 @@ from bagwise._runtime.messages import warn
 from bagwise._runtime.stored import stored
 from bagwise._splitting.identity import families_of
 from bagwise.bags import Bags
-from bagwise.base import OpenSetEstimator
 from bagwise.classify.key_instances import KEY_DETECTOR, find_key_instances
-from bagwise.core.conformal import Conformal
 from bagwise.embedding.scaling import SCALING_RULE, Scaler
 from bagwise.novelty.kept_bags import KeptBags, balanced_sample
 from bagwise.novelty.mien_objective import RankingLoss
-from bagwise.novelty.mien_threshold import plan_held_out
+from bagwise.novelty.mien_threshold import calibrate, novelty_of, plan_held_out
 from bagwise.novelty.mien_training import LearnedMetric, TrainingPairs, learn_metric
+from bagwise.novelty.promise import MovableThreshold
 from bagwise.novelty.super_bag import is_huge, metric_map, shortlist, sort_instances
 from bagwise.novelty.super_bag_builder import draw_bases, gather_super_bags
 from bagwise.parameters import parameterised
@@ -34,10 +32,10 @@ _HIGHEST_AUTOMATIC_RATE = 0.1
 @stored(
     "MIENMetric",
     "scaler_ is_key_ bag_ends_ super_bags_ bases_ basis_weights_ instance_weights_",
-    "objective_history_ kept_bags_ calibration_ distance_limit_",
+    "objective_history_ kept_bags_ calibration_ distance_limit_ size_allowance_",
 )
 @parameterised
-class MIENMetric(OpenSetEstimator):
+class MIENMetric(MovableThreshold):
     """Learned distances from a bag to super-bags (Wei, Ye, Mu, Wu, Shen and Zhou, IEEE TKDE).
 
     Each class's key instances form its super-bag, and all other instances the meta super-bag. The
@@ -202,32 +200,6 @@ class MIENMetric(OpenSetEstimator):
         return float(calibration.threshold(float(rate)))
 
     @property
-    def expected_false_novel_rate_(self) -> float:
-        """The share of bags from known classes that `threshold_` is expected to call novel."""
-        threshold = self.threshold_
-        if self.calibration_ is None:
-            raise AttributeError("This model held no bags out, so its false-novel rate is unknown.")
-        return float(self.calibration_.rate_above(threshold))
-
-    @available_if(lambda model: vars(model).get("calibration_", True) is not None)
-    def set_false_novel_rate(self, rate: float | str | None) -> Self:
-        """Move the threshold without refitting. A rate that cannot be kept changes nothing.
-
-        Parameters
-        ----------
-        rate : "auto", float or None
-            A new ``false_novel_rate``.
-
-        Returns
-        -------
-        self
-        """
-        with self._all_or_nothing():
-            self.false_novel_rate = rate
-            self._check_promise()
-        return self
-
-    @property
     def key_instances_(self) -> list[NDArray[np.intp]]:
         """The positions of the key instances in each labelled training bag."""
         return [np.flatnonzero(marks) for marks in np.split(self.is_key_, self.bag_ends_[:-1])]
@@ -319,7 +291,7 @@ class MIENMetric(OpenSetEstimator):
                 max_steps=self.max_steps,
             )
 
-        learned = self._learn_and_calibrate(learn, codes, families_of(bags))
+        learned = self._learn_and_calibrate(learn, pairs, codes)
         self.bases_, self.basis_weights_ = learned.bases, learned.basis_weights
         self.instance_weights_, self.objective_history_ = learned.member_weights, learned.history
         self.kept_bags_ = KeptBags.within_budget(bags, codes, rng)
@@ -327,38 +299,33 @@ class MIENMetric(OpenSetEstimator):
         self._check_promise()
 
     def _learn_and_calibrate(
-        self, learn: Callable[[Mask], LearnedMetric], codes: Codes, families: Codes
+        self, learn: Callable[[Mask], LearnedMetric], pairs: TrainingPairs, codes: Codes
     ) -> LearnedMetric:
         """Return the model's metric, and keep the novelty of bags that a loss did not see."""
         runs: list[Mask] = []
-        learns_from_all = True
+        learns_from_all, families = True, families_of(pairs.bags)
+        rng = np.random.default_rng(self.random_state)
         if (asked := self.false_novel_rate) is not None:
             rate = _HIGHEST_AUTOMATIC_RATE if asked == "auto" else float(asked)
-            rng = np.random.default_rng(self.random_state)
             runs, learns_from_all = plan_held_out(codes, families, rate, rng)
         # The model's own run goes first, so that it draws the same bases under either rule.
         unseen = np.zeros(len(codes), bool) if learns_from_all else runs[0]
         learned = learn(unseen)
         self.distance_limit_ = self._distance_limit(learned.distances.T[~unseen])
-        novelty = np.full(len(codes), np.nan)
-        for held_out in runs:
-            distances = (learn(held_out) if learns_from_all else learned).distances.T
-            limit = self._distance_limit(distances[~held_out])
-            novelty[held_out] = _novelty(distances[held_out], limit)
-        self.calibration_ = None
-        if runs:
-            scored, owners = novelty[~np.isnan(novelty)], families[~np.isnan(novelty)]
-            self.calibration_ = Conformal.fit(scored, owners, len(codes), float(scored.max()))
+        metrics = [learn(held_out) if learns_from_all else learned for held_out in runs]
+        limits = [
+            self._distance_limit(metric.distances.T[~held_out])
+            for metric, held_out in zip(metrics, runs, strict=True)
+        ]
+        self.calibration_, self.size_allowance_ = calibrate(
+            pairs, families, runs, metrics, limits, rng
+        )
         return learned
 
     def _distance_limit(self, distances: Floats) -> float:
         if self.distance_quantile is None:
             return np.inf
         return float(np.quantile(distances[:, 1:].min(axis=1), self.distance_quantile))
-
-    def _check_promise(self) -> None:
-        """Raise if the rate that was asked for cannot be kept."""
-        _ = self.threshold_
 
     def _check_collapse(self, distances: Floats, codes: Codes) -> None:
         own = distances[np.arange(len(codes)), codes + 1]
@@ -372,7 +339,10 @@ class MIENMetric(OpenSetEstimator):
 
     def _scores(self, bags: Bags) -> tuple[Floats, Floats]:
         distances = self._distances(bags)
-        return distances[:, :1] - distances[:, 1:], _novelty(distances, self.distance_limit_)
+        novelty = novelty_of(distances, self.distance_limit_)
+        if self.false_novel_rate is not None:
+            novelty = novelty - np.log(self.size_allowance_.at(bags.sizes))
+        return distances[:, :1] - distances[:, 1:], novelty
 
     def _distances(self, bags: Bags) -> Floats:
         if is_huge(bags):
@@ -405,7 +375,3 @@ class MIENMetric(OpenSetEstimator):
     def _parts(self, k: int) -> tuple[Floats, Floats]:
         """Return what was learned for super-bag k: its metric's map and its members' weights."""
         return metric_map(self.bases_, self.basis_weights_[k]), self.instance_weights_[k]
-
-
-def _novelty(distances: Floats, limit: float) -> Floats:
-    return np.asarray(distances[:, 1:].min(axis=1) - np.minimum(distances[:, 0], limit))

@@ -1,14 +1,20 @@
-"""Which bags MIEN-metric's loss leaves out, so that their novelty can set the threshold."""
+"""MIEN-metric's threshold, from the novelty of bags that its loss leaves out."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from bagwise._arrays.types import Codes, Mask
+from bagwise._arrays.types import Codes, Floats, Mask
 from bagwise._splitting.folds import deal_folds
+from bagwise.core.bag_size import SizeCurve, draw_probes
+from bagwise.core.conformal import Conformal
+from bagwise.novelty.mien_training import LearnedMetric, TrainingPairs
 
 _N_FOLDS = 3
 _ENOUGH_HELD_OUT = 100
 _FEWEST_ALARMS = 5
 _N_PARTS_OF_PLENTY = 8
+_HIGHEST_ALLOWANCE = 100
 
 
 def plan_held_out(
@@ -32,3 +38,42 @@ def plan_held_out(
         if sum(len(np.unique(families[each])) for each in runs) >= enough:
             break
     return runs, not (has_plenty and len(runs) == 1)
+
+
+def calibrate(
+    pairs: TrainingPairs,
+    families: Codes,
+    runs: Sequence[Mask],
+    metrics: Sequence[LearnedMetric],
+    limits: Sequence[float],
+    rng: np.random.Generator,
+) -> tuple[Conformal | None, SizeCurve]:
+    """Score each run's held-out bags, and parts of them, with that run's metric and limit.
+
+    Also returns what to allow for small bags, whose nearest instances are farther from every
+    member. The log of the curve's factor is taken from their novelty.
+    """
+    if not runs:
+        return None, SizeCurve(np.zeros(1), np.zeros(1))
+    rows = np.flatnonzero(np.any(runs, axis=0))
+    probes, parents = draw_probes(pairs.bags, rows, rng)
+    sources = np.append(rows, parents)
+    novelty = np.empty(len(sources))
+    for held_out, metric, limit in zip(runs, metrics, limits, strict=True):
+        distances = [metric.distances.T[held_out]]
+        if probes is not None and (own := held_out[parents]).any():
+            distances.append(pairs.of_parts(probes[own], parents[own]).distances(metric))
+        novelty[held_out[sources]] = novelty_of(np.vstack(distances), limit)
+    sizes = np.append(pairs.bags.sizes[rows], parents if probes is None else probes.sizes)
+    allowance = SizeCurve.of_weakest(-novelty, sizes, len(rows), _allowance)
+    scores = (novelty - np.log(allowance.at(sizes)))[: len(rows)]
+    return Conformal.fit(scores, families[rows], len(families), float(scores.max())), allowance
+
+
+def novelty_of(distances: Floats, limit: float) -> Floats:
+    """Return how much farther the nearest class is than the meta super-bag, or than `limit`."""
+    return np.asarray(distances[:, 1:].min(axis=1) - np.minimum(distances[:, 0], limit))
+
+
+def _allowance(usual: float, weakest: float) -> float:
+    return float(np.exp(np.clip(usual - weakest, -_HIGHEST_ALLOWANCE, _HIGHEST_ALLOWANCE)))

@@ -82,6 +82,16 @@ class TrainingPairs:
         pairs.skips_own = chosen
         return pairs
 
+    def of_parts(self, parts: Bags, parents: Positions) -> "TrainingPairs":
+        """Pair parts of the bags `parents`, which skip the members that their parents own."""
+        own_parts = [each[parents] for each in self.own_parts]
+        return TrainingPairs(parts, self.scaler, self.super_bags, own_parts, 0)
+
+    def distances(self, metric: "LearnedMetric") -> Floats:
+        """Return the distances under `metric`, of shape (n_bags, n_super_bags)."""
+        terms = self.member_terms(metric.bases, metric.basis_weights)
+        return np.column_stack([*map(np.matmul, terms, metric.member_weights)])
+
     def basis_terms(self, bases: Floats, weights: Sequence[Floats]) -> Floats:
         """Return G for the members' `weights`, of shape (n_super_bags, n_bags, n_bases)."""
         members = [super_bag.members @ bases for super_bag in self.super_bags]

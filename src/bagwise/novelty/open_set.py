@@ -14,7 +14,6 @@ from bagwise._runtime.messages import warn
 from bagwise._runtime.stored import stored
 from bagwise._splitting.identity import Identities
 from bagwise.bags import Bags
-from bagwise.base import OpenSetEstimator
 from bagwise.core.bag_kernels import BagKernels
 from bagwise.core.bag_size import SizeCurve
 from bagwise.core.class_head import ClassHead, count_families, lead_contrasts
@@ -25,6 +24,7 @@ from bagwise.core.stack import Stack
 from bagwise.core.temperature import calibrated_errors
 from bagwise.core.training import Training
 from bagwise.novelty.automatic_rate import HIGHEST_AUTOMATIC_RATE, choose_rate
+from bagwise.novelty.promise import MovableThreshold
 from bagwise.novelty.retained import Retained
 from bagwise.novelty.revision import revised
 from bagwise.parameters import BOOLEAN, SHARE, check_parameters, one_of, parameterised
@@ -33,7 +33,6 @@ from bagwise.parameters import BOOLEAN, SHARE, check_parameters, one_of, paramet
 _HIGHEST_THRESHOLD = 0.999
 _LOWEST_TYPICAL_SCORE = 0.05
 _HIGHEST_GAIN = 20
-_SMALL_SHARE = 0.05
 _SENSITIVITY_ROUNDS = 6
 
 
@@ -43,7 +42,7 @@ _SENSITIVITY_ROUNDS = 6
     "calibration_ automatic_rate_ n_bags_seen_",
 )
 @parameterised
-class OpenSetClassifier(ClassHead, OpenSetEstimator):
+class OpenSetClassifier(ClassHead, MovableThreshold):
     """Classify bags, and call a bag novel when no known class claims it.
 
     Ridge regressions on eight bag kernels and learned scores of single instances are mixed by
@@ -138,32 +137,9 @@ class OpenSetClassifier(ClassHead, OpenSetEstimator):
         return self.calibration_.threshold(rate)
 
     @property
-    def expected_false_novel_rate_(self) -> float:
-        """The share of bags from known classes that `threshold_` is expected to call novel."""
-        threshold = self.threshold_
-        return self.calibration_.rate_above(threshold)
-
-    @property
     def ridge_(self) -> BagKernels:
         """The member that compares bags by the eight kernels."""
         return self.stack_.members[0]
-
-    def set_false_novel_rate(self, rate: float | str) -> Self:
-        """Move the threshold without refitting. A rate that cannot be kept changes nothing.
-
-        Parameters
-        ----------
-        rate : "auto" or float
-            A new ``false_novel_rate``.
-
-        Returns
-        -------
-        self
-        """
-        with self._all_or_nothing():
-            self.false_novel_rate = rate
-            self._check_promise()
-        return self
 
     def partial_fit(
         self,
@@ -380,14 +356,7 @@ class OpenSetClassifier(ClassHead, OpenSetEstimator):
             self._lifted(scores).max(axis=1),
         )
         shown = np.append(rows, np.arange(len(codes), len(scores)))
-        # A probe may have lost its keys, so it speaks only for sizes that real bags hardly reach.
-        usual = float(np.quantile(sizes[rows], _SMALL_SHARE))
-        standard = max(_weakest(tops[rows[sizes[rows] >= usual]]), 1e-6)
-        self.size_gains_ = SizeCurve.fit(
-            sizes[shown],
-            usual,
-            lambda at: standard / max(_weakest(tops[shown[at]]), standard / _HIGHEST_GAIN),
-        )
+        self.size_gains_ = SizeCurve.of_weakest(tops[shown], sizes[shown], len(rows), _gain)
         held_out, rehearsal = (
             self._final_scores(each[: len(codes)], sizes[: len(codes)])
             for each in (scores, rehearsal)
@@ -466,6 +435,6 @@ class OpenSetClassifier(ClassHead, OpenSetEstimator):
         return scores
 
 
-def _weakest(tops: Floats) -> float:
-    """Average the lowest seventh: steadier than a quantile, and about the 6% one."""
-    return float(np.sort(tops)[: -(-len(tops) // 7)].mean())
+def _gain(usual: float, weakest: float) -> float:
+    standard = max(usual, 1e-6)
+    return standard / max(weakest, standard / _HIGHEST_GAIN)

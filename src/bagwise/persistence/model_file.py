@@ -20,7 +20,7 @@ from bagwise.persistence.migrations import migrate
 from bagwise.persistence.schema import build, check, to_tree
 from bagwise.persistence.tree import Writer, parse
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _FORMAT = "bagwise model"
 _DAMAGE = (
     zipfile.BadZipFile,

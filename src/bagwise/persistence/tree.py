@@ -3,10 +3,16 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from bagwise._arrays.packing import can_pack, pack, unpack
+from bagwise.limits import check_memory
+
+_FEWEST_PACKED_VALUES = 2**14
 
 Fields = dict[str, Any]
 Step = Callable[[Fields], object]
@@ -36,6 +42,7 @@ class Writer:
     def __init__(self) -> None:
         self.arrays: list[NDArray[Any]] = []
         self._position_of: dict[str, int] = {}
+        self._packed: dict[str, Any] = {}
 
     def spell(self, value: Any) -> Any:
         """Return the JSON for `value`."""
@@ -48,6 +55,8 @@ class Writer:
                 return {"bytes": list(value)}
             case np.ndarray() if value.dtype.kind == "O":
                 return {"objects": self.spell(value.ravel().tolist()), "shape": value.shape}
+            case np.ndarray() if value.size >= _FEWEST_PACKED_VALUES and can_pack(value):
+                return self._spell_packed(value)
             case np.ndarray():
                 return {"array": self._store(value)}
             case tuple():
@@ -62,6 +71,14 @@ class Writer:
                 return {"class": kind, "state": map_children(self.spell, fields)}
         return map_children(self.spell, value)
 
+    def _spell_packed(self, array: NDArray[Any]) -> Any:
+        memory = str(array.__array_interface__)
+        if memory not in self._packed:
+            matrices = array.reshape(-1, *array.shape[-2:])
+            parts = [list(map(self._store, pack(each.astype(np.float16)))) for each in matrices]
+            self._packed[memory] = {"packed": parts, "shape": array.shape, "dtype": array.dtype.str}
+        return self._packed[memory]
+
     def _store(self, array: NDArray[Any]) -> int:
         memory = str(array.__array_interface__)
         if memory not in self._position_of:
@@ -73,10 +90,18 @@ class Writer:
 def parse(description: Any, array_at: Callable[[int], NDArray[Any]]) -> Any:
     """Return the tree that `Writer` spelled."""
 
+    @cache
+    def unpacked(parts: Any, shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
+        check_memory(math.prod(shape) * (np.dtype(dtype).itemsize + 2), "The model")
+        matrices = [unpack(shape[-2], *map(array_at, part)) for part in parts]
+        return np.array(matrices, dtype, order="C").reshape(shape)
+
     def read(entry: Any) -> Any:
         match entry:
             case {"array": position}:
                 return array_at(position)
+            case {"packed": parts, "shape": shape, "dtype": dtype}:
+                return unpacked(tuple(map(tuple, parts)), tuple(shape), dtype)
             case {"scalar": position}:
                 return array_at(position)[()]
             case {"float": text}:
