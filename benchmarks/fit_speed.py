@@ -9,7 +9,7 @@ from timing import bare_pass, best_times, in_fresh_process, marks, peak_gigabyte
 
 import bagwise
 
-SIZES = {"elephant": (200, 7, 230, 2, 5), "Text": (1100, 19, 300, 11, 2)}
+SIZES = {"elephant": (200, 7, 230, 2, 5), "Text": (1100, 19, 300, 11, 4)}
 ESTIMATORS = ("OpenSetClassifier", "BagClassifier", "PUClassifier", "MIENMetric")
 
 
@@ -23,11 +23,13 @@ def measure(name, n_bags, size, width, n_classes, repeats):
     model = getattr(bagwise, name)()
     fit = partial(model.fit, bags, marks(y) if model.task == "pu" else y)
     jobs = {"pass": partial(bare_pass, bags.instances, bags.instances), "fit": fit}
-    times = best_times(jobs | {"alone": partial(on_one_thread, fit)}, repeats)
+    alone = {f"{name} alone": partial(on_one_thread, job) for name, job in jobs.items()}
+    times = best_times(jobs | alone, repeats)
     latency = best_times({"one": partial(model.predict, bags[:1])}, repeats=10)["one"]
     return (
         f"fit {times['fit']:.2f} s = {times['fit'] / times['pass']:.2f} passes, "
-        f"{times['alone'] / times['fit']:.2f} times as fast as on one thread, "
+        f"{times['fit alone'] / times['fit']:.2f} times as fast as on one thread "
+        f"(a pass: {times['pass alone'] / times['pass']:.2f}), "
         f"peak {peak_gigabytes():.2f} GB; one bag is predicted in {1000 * latency:.0f} ms"
     )
 

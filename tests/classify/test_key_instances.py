@@ -5,7 +5,7 @@ from sklearn.svm import LinearSVC
 
 from bagwise import MILES, Bags, MIENMetric
 from bagwise.classify.key_instances import find_key_instances
-from bagwise.classify.mmdl import _improve_svms, fit_mmdl
+from bagwise.classify.mmdl import _improve_svms, draw_start, fit_mmdl
 from bagwise.embedding.scaling import Scaler
 
 CLASSES, CODES = np.array(["a", "b", "c"]), np.arange(45) % 3
@@ -77,7 +77,7 @@ def test_mmdl_finds_two_concepts_that_no_one_hyperplane_separates():
     positives, negatives = rng.normal(size=(2, 300, 3)) * 0.2
     positives[:100, 0] += 2
     positives[100:200, 0] -= 2
-    weights, intercepts = fit_mmdl(positives, negatives, rng)
+    weights, intercepts = fit_mmdl(positives, negatives, *draw_start(positives, rng))
     scores = (positives @ weights + intercepts).max(axis=1)
     assert scores[:200].min() > scores[200:].max()
 

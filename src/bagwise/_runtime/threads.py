@@ -58,11 +58,14 @@ def sharing_cores() -> Iterator[None]:
         _in_use.release()
 
 
-def thread_map(function: Callable[[S], T], tasks: Sequence[S]) -> list[T]:
-    """Map over `tasks`, the first in the calling thread. Maps inside a task take any idle cores."""
+def thread_map(function: Callable[[S], T], tasks: Sequence[S], *, pays: bool = True) -> list[T]:
+    """Map over `tasks`, the first in the calling thread. Maps inside a task take any idle cores.
+
+    Unless it `pays`, as it does not for tiny tasks, all run in the calling thread.
+    """
     with sharing_cores():
         team = _current.get()
-        if team is None or team.size == 1:
+        if team is None or team.size == 1 or not pays:
             return [function(task) for task in tasks]
         return team.map(function, tasks)
 

@@ -3,18 +3,21 @@
 from functools import partial
 from inspect import signature
 from numbers import Integral
+from operator import call
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from bagwise._arrays.runs import row_runs
 from bagwise._arrays.types import Codes, Floats, Mask
 from bagwise._runtime.messages import track
+from bagwise._runtime.threads import n_threads, thread_map
 from bagwise.bags import Bags
 from bagwise.blockwise import map_blocks
 from bagwise.catalogue import METHODS
-from bagwise.classify.mmdl import fit_mmdl
+from bagwise.classify.mmdl import draw_start, fit_mmdl
 from bagwise.embedding.scaling import Scaler
 from bagwise.parameters import Rule, one_of
 
@@ -91,12 +94,18 @@ def _quotas(bags: Bags, keys: float) -> NDArray[np.int64]:
 
 def _mmdl_scores(bags: Bags, codes: Codes, scaler: Scaler, rng: np.random.Generator) -> Floats:
     owners = codes[bags.bag_index]
-    detectors = []
-    for code in track(range(codes.max() + 1), "Finding key instances"):
+
+    def draw(code: int) -> partial[tuple[Floats, Floats]]:
         positives = sample_rows(owners == code, _MMDL_POSITIVES, rng)
         negatives = sample_rows(owners != code, _MMDL_NEGATIVES, rng)
         drawn = scaler.transform_instances(bags.take_instances(np.r_[positives, negatives]))
-        detectors.append(fit_mmdl(drawn[: len(positives)], drawn[len(positives) :], rng))
+        own, others = np.split(drawn, [len(positives)])
+        return partial(fit_mmdl, own, others, *draw_start(own, rng))
+
+    # Drawing stays in order, so that the keys do not depend on the number of threads.
+    detectors, classes = [], range(codes.max() + 1)
+    for wave in track(row_runs(len(classes), 2 * n_threads()), "Finding key instances"):
+        detectors += thread_map(call, [*map(draw, classes[wave])])
     return np.concatenate(list(map_blocks(partial(_apply_mmdl, detectors, scaler), bags, codes)))
 
 

@@ -5,21 +5,23 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from bagwise._arrays.types import Floats
+from bagwise._arrays.types import Codes, Floats
 from bagwise.solvers.kmeans import kmeans
 
-_INSTANCES_PER_CONCEPT = 50
+_MOST_CONCEPTS, _INSTANCES_PER_CONCEPT = 3, 50
+_N_ROUNDS = 5
 _DRAWN_SHARE = 0.7
 _STEPS_PER_ROUND = 8
 
 
+def draw_start(positives: Floats, rng: np.random.Generator) -> tuple[Codes, Floats]:
+    """Return all that is random in `fit_mmdl`: the first concepts, and a phase for each round."""
+    n_concepts = min(_MOST_CONCEPTS, max(1, len(positives) // _INSTANCES_PER_CONCEPT))
+    return kmeans(positives, n_concepts, rng)[1], rng.random(_N_ROUNDS)
+
+
 def fit_mmdl(
-    positives: Floats,
-    negatives: Floats,
-    rng: np.random.Generator,
-    *,
-    n_concepts: int = 3,
-    n_rounds: int = 5,
+    positives: Floats, negatives: Floats, concepts: Codes, phases: Floats
 ) -> tuple[Floats, Floats]:
     """Learn linear detectors of the concepts that set one class's bags apart.
 
@@ -30,10 +32,8 @@ def fit_mmdl(
     ----------
     positives, negatives : ndarray of shape (n_instances, n_features)
         Instances of the class's bags and of the other bags, with a mean squared norm near 1.
-    rng : Generator
-    n_concepts : int
-        The most concepts; each needs 50 positives.
-    n_rounds : int
+    concepts, phases : ndarray
+        From `draw_start`.
 
     Returns
     -------
@@ -43,18 +43,16 @@ def fit_mmdl(
         ``max(x @ weights + intercepts)``.
     """
     n_positives = len(positives)
-    n_concepts = min(n_concepts, max(1, n_positives // _INSTANCES_PER_CONCEPT))
-    centres, concepts = kmeans(positives, n_concepts, rng)
     points = np.ones((n_positives + len(negatives), positives.shape[1] + 1), dtype=np.float32)
     np.concatenate([positives, negatives], out=points[:, :-1])
     labels = np.zeros(len(points), dtype=np.intp)
     n_draws = max(1, round(_DRAWN_SHARE * n_positives))
     costs = np.full(len(points), n_draws / len(negatives), dtype=np.float32)
-    machines = np.zeros((len(centres) + 1, points.shape[1]))
+    machines = np.zeros((concepts.max() + 2, points.shape[1]))
     chances = np.ones(n_positives)
-    for _ in range(n_rounds):
+    for phase in phases:
         labels[:n_positives] = concepts + 1
-        costs[:n_positives] = _draw_systematically(chances, n_draws, rng)
+        costs[:n_positives] = _draw_systematically(chances, n_draws, phase)
         machines = _improve_svms(machines, points, labels, costs)
         detectors = (machines[1:] - machines[0]).T
         scores = points[:n_positives] @ detectors
@@ -62,9 +60,9 @@ def fit_mmdl(
     return detectors[:-1], detectors[-1]
 
 
-def _draw_systematically(chances: Floats, n_draws: int, rng: np.random.Generator) -> Floats:
+def _draw_systematically(chances: Floats, n_draws: int, phase: float) -> Floats:
     """Count how often each item is hit by evenly spaced draws, which add the least noise."""
-    edges = np.floor(n_draws * np.cumsum(chances) / chances.sum() + rng.random())
+    edges = np.floor(n_draws * np.cumsum(chances) / chances.sum() + phase)
     return np.diff(edges, prepend=0)
 
 

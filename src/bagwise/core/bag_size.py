@@ -27,6 +27,7 @@ def draw_probes(
     bags: Bags, candidates: Positions, rng: np.random.Generator
 ) -> tuple[Bags | None, Positions]:
     """Return random parts of some of the `candidates`, and which bag each came from."""
+    median = np.median(bags.sizes[candidates]) if len(candidates) else 0
     candidates = candidates[bags.sizes[candidates] > 1]
     if not len(candidates):
         return None, candidates
@@ -36,6 +37,10 @@ def draw_probes(
     shares = np.exp(rng.uniform(np.log(_SHARES[0]), np.log(_SHARES[1]), len(parents)))
     sizes = np.maximum(1, np.round(shares * bags.sizes[parents])).astype(np.int64)
     seeds = rng.integers(2**63, size=len(parents))
+    # Parts of long bags are the dearest to score, and say nothing about small bags.
+    parents, sizes, seeds = (each[sizes < median] for each in (parents, sizes, seeds))
+    if not len(parents):
+        return None, parents
     loaders = [
         partial(_part_of, bags[at : at + 1], size, seed)
         for at, size, seed in zip(parents, sizes, seeds, strict=True)

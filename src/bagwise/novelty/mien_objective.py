@@ -5,11 +5,15 @@ Distances are held as (n_super_bags, n_bags) arrays whose row 0 is the meta supe
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bagwise._arrays.types import Floats, Mask
+from bagwise._runtime.threads import thread_map
+
+_VALUES_WORTH_THREADS = 2**21
 
 
 class RankingLoss:
@@ -91,7 +95,7 @@ class BasisWeightProblem:
 
     def image(self, x: Floats) -> Floats:
         """Compute the distances."""
-        return (self.terms @ x.astype(self.terms.dtype)[:, :, None])[:, :, 0].astype(np.float64)
+        return np.array(_products(self.terms, x), np.float64)
 
     def value(self, x: Floats, image: Floats) -> float:
         """Evaluate the whole objective."""
@@ -99,9 +103,8 @@ class BasisWeightProblem:
 
     def gradient(self, x: Floats, image: Floats) -> Floats:
         """Chain the loss's gradient through G."""
-        slopes = self.loss.gradient(image).astype(self.terms.dtype)
         spread = x - x.mean(axis=1, keepdims=True)
-        chained = (slopes[:, None] @ self.terms)[:, 0]
+        chained = np.array(_products(self.terms.swapaxes(1, 2), self.loss.gradient(image)))
         return np.asarray(chained + (self.sparsity + 2 * self.evenness * spread))
 
 
@@ -146,9 +149,8 @@ class InstanceWeightProblem:
 
     def image(self, x: Floats) -> Floats:
         """Compute the distances."""
-        weights = (x / self.scale).astype(self.terms[0].dtype)
-        pairs = zip(self.terms, self.spans, strict=True)
-        return np.array([block @ weights[span] for block, span in pairs], dtype=np.float64)
+        weights = x / self.scale
+        return np.array(_products(self.terms, [weights[span] for span in self.spans]), np.float64)
 
     def value(self, x: Floats, image: Floats) -> float:
         """Evaluate the whole objective."""
@@ -156,7 +158,17 @@ class InstanceWeightProblem:
 
     def gradient(self, x: Floats, image: Floats) -> Floats:
         """Chain the loss's gradient through E."""
-        slopes = self.loss.gradient(image).astype(self.terms[0].dtype)
-        pairs = zip(slopes, self.terms, strict=True)
-        chained = np.concatenate([row @ block for row, block in pairs])
+        transposed = [block.T for block in self.terms]
+        chained = np.concatenate(_products(transposed, self.loss.gradient(image)))
         return np.asarray(chained / self.scale + 2 * self.stiffness * (x - self.scale))
+
+
+def _products(matrices: Any, vectors: Any) -> list[Floats]:
+    """Multiply each super-bag's matrix by its vector, in the matrix's precision."""
+
+    def product(k: int) -> Floats:
+        # `@` would hold the interpreter's lock where the result is short.
+        return np.asarray(np.dot(matrices[k], vectors[k].astype(matrices[k].dtype)))
+
+    is_large = sum(matrix.size for matrix in matrices) >= _VALUES_WORTH_THREADS
+    return thread_map(product, range(len(matrices)), pays=is_large)

@@ -4,11 +4,14 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_solve
 
 from bagwise._arrays.runs import row_runs
 from bagwise._arrays.types import Codes, Floats
+from bagwise._runtime.threads import thread_map
 from bagwise.pu.folds import Folds
+
+_COLUMNS_WORTH_THREADS = 400
 
 
 @dataclass(frozen=True)
@@ -60,10 +63,12 @@ class FoldRidge:
 
         masks = folds.training_masks(with_full_model=True)
         coefs, intercepts = np.zeros((len(masks), len(centre))), np.zeros(len(masks))
-        for model, training in enumerate(masks):
+
+        def solve(model: int) -> None:
+            training = masks[model]
             in_use = np.arange(len(centre)) if owners is None else np.flatnonzero(training[owners])
             if not len(in_use):
-                continue
+                return
             labelled, unlabelled = (
                 total.without(_Sums.of(features, weights * (side & ~training), centre))
                 for total, side in zip(totals, sides, strict=True)
@@ -74,9 +79,11 @@ class FoldRidge:
                 system[np.diag_indices_from(system)] += ridge
             else:
                 system += penalty * max(variance, 1e-12) * metric
-            factor = cho_factor(system[in_use][:, in_use], overwrite_a=True, check_finite=False)
-            coefs[model, in_use] = cho_solve(factor, gap[in_use], check_finite=False)
+            factor = np.linalg.cholesky(system.take(in_use, 0).take(in_use, 1))
+            coefs[model, in_use] = cho_solve((factor.T, False), gap[in_use], check_finite=False)
             intercepts[model] = -(centre + unlabelled.mean) @ coefs[model]
+
+        thread_map(solve, range(len(masks)), pays=len(centre) >= _COLUMNS_WORTH_THREADS)
         return cls(coefs, intercepts)
 
     @property
