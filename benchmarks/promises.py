@@ -9,25 +9,31 @@ import warnings
 import numpy as np
 from accuracy import load
 
-from bagwise import BagClassifier, BagwiseWarning, OpenSetClassifier
+from bagwise import BagClassifier, BagwiseWarning, MIENMetric, OpenSetClassifier
 from bagwise.evaluation import CrossValidation
 
 
 def sizes():
-    """Cut real test bags to their first instances."""
-    print("| Set | Share kept | Called novel, at 5% | Accuracy | Confidence |")
+    """Cut real test bags to their first instances, or to a random sample."""
+    print(
+        "| Set | Share kept | Called novel, at 5% | If sampled | The same two for MIEN | Accuracy | Confidence |"
+    )
     for name in ("bbc", "vowels", "birds", "scene"):
-        data, rows = load(name), []
+        data, rows, rng = load(name), [], np.random.default_rng(0)
         for split in CrossValidation(folds=2).splits(data):
             train = data.bags[split.train], data.labels[split.train]
             closed = BagClassifier().fit(*train)
             opened = OpenSetClassifier(false_novel_rate=0.05).fit(*train)
+            mien = MIENMetric(false_novel_rate=0.05).fit(*train)
             for share in (1, 0.5, 0.25):
                 cut = [bag[: max(1, round(share * len(bag)))] for bag in data.bags[split.test]]
+                pairs = zip(data.bags[split.test], cut, strict=True)
+                sampled = [rng.permutation(bag)[: len(part)] for bag, part in pairs]
+                rates = [m.is_novel(each).mean() for m in (opened, mien) for each in (cut, sampled)]
                 accuracy = closed.score(cut, data.labels[split.test])
                 confidence = closed.predict_proba(cut).max(axis=1).mean()
-                rows.append([share, opened.is_novel(cut).mean(), accuracy, confidence])
-        for row in np.reshape(rows, (2, 3, 4)).mean(axis=0):
+                rows.append([share, *rates, accuracy, confidence])
+        for row in np.reshape(rows, (2, 3, 7)).mean(axis=0):
             print(f"| {name} |", " | ".join(f"{each:.0%}" for each in row), "|", flush=True)
 
 

@@ -1,6 +1,6 @@
 """PUClassifier beyond accuracy: python benchmarks/pu_checks.py [CHECK]...
 
-The checks are ablation, explanations, rare and chance; the default is all.
+The checks are ablation, explanations, none, rare and chance; the default is all.
 BAGWISE_DATA names the folder whose bags/ holds the data sets as .npz files.
 """
 
@@ -87,6 +87,20 @@ def explanations():
         )
 
 
+def none():
+    """Mark 30 bags of each class in turn, beside 400 bags of the others, twice."""
+    for name in ("scene", "reuters", "corel_blobs", "bbc"):
+        data, counts, rng = load(name), [], np.random.default_rng(0)
+        for label in np.repeat(np.unique(data.labels)[:5], 2):
+            is_own = data.labels == label
+            own, others = (rng.permutation(np.flatnonzero(side)) for side in (is_own, ~is_own))
+            model = PUClassifier().fit(
+                data.bags[np.r_[own[:30], others[:400]]], np.arange(430) < 30
+            )
+            counts.append(int(model.predict(data.bags[others[400:800]]).sum()))
+        print(f"{name}: of 400 further negatives, called positive: {sorted(counts)}")
+
+
 def rare():
     """Hide 0 or 40 bags of each digit among 2,000 bags of the others, and label 20."""
     bags, y = make_digit_bags(2460, digits=range(6))
@@ -111,7 +125,7 @@ def chance():
 
 
 def main():
-    checks = {check.__name__: check for check in (ablation, explanations, rare, chance)}
+    checks = {check.__name__: check for check in (ablation, explanations, none, rare, chance)}
     if not set(sys.argv[1:]) <= set(checks):
         sys.exit(__doc__)
     warnings.simplefilter("ignore", BagwiseWarning)

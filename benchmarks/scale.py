@@ -54,6 +54,8 @@ SHAPES = {
     "files-1m": (in_files, 1_000, 50),
     "files-10m": (in_files, 10_000, 50),
     "tiny-bags": (partial(dense, 1, 3, 50, 5), 100_000, 2_000),
+    "many-bags": (partial(dense, 5, 5, 300, 5), 6_000, 500),
+    "wide-bags": (partial(dense, 5, 5, 1_024, 5), 6_000, 500),
     "many-classes": (partial(dense, 3, 3, 50, 1_000), 10_000, 1_000),
     "sparse": (partial(sparse_counts, 1_000), 50, 20),
     "cells": (partial(sparse_counts, 4_000), 50, 10),

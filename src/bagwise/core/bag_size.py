@@ -51,7 +51,8 @@ def draw_probes(
 
 def _part_of(bag: Bags, size: int, seed: int) -> Floats:
     """Take a run of instances, as a biopsy or an excerpt does: neighbours are often alike."""
-    start = seed % (bag.sizes[0] - size + 1)
+    # Runs are centred anywhere and pushed back inside, so that the ends are drawn often enough.
+    start = np.clip(seed % bag.sizes[0] - size // 2, 0, bag.sizes[0] - size)
     return bag[0][start : start + size].copy()
 
 
