@@ -16,7 +16,7 @@ from bagwise.evaluation import CrossValidation
 def sizes():
     """Cut real test bags to their first instances, or to a random sample."""
     print(
-        "| Set | Share kept | Called novel, at 5% | If sampled | The same two for MIEN | Accuracy | Confidence |"
+        "| Set | Kept | Novel at 5%: first, sampled | The same for MIEN | Accuracy | Confidence |"
     )
     for name in ("bbc", "vowels", "birds", "scene"):
         data, rows, rng = load(name), [], np.random.default_rng(0)
