@@ -20,6 +20,10 @@ _NEVER_CAPPED = 1e7  # bytes; smaller requests are too many to look up the caps 
 _OPERATIONS_PER_CORE_HOUR = 3600 * 4e10
 
 
+class TooLargeError(ValueError):
+    """The input may be sound, but it does not fit in memory."""
+
+
 def memory_limit() -> float:
     """Return the bytes that one job may ask for.
 
@@ -34,7 +38,7 @@ def check_memory(n_bytes: float, what: str, advice: str = "") -> None:
     chosen = _chosen_limit()
     if n_bytes > (limit := chosen if n_bytes < _NEVER_CAPPED else memory_limit()):
         cause = f"{LIMIT_VARIABLE} sets it" if limit == chosen else "a cgroup or ulimit caps it"
-        raise ValueError(
+        raise TooLargeError(
             f"{what} needs about {n_bytes / 1e9:,.1f} GB of memory, and the limit here is "
             f"{limit / 1e9:,.1f} GB ({cause}). {advice}".strip()
         )

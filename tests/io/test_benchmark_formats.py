@@ -254,6 +254,23 @@ def test_wide_sparse_bags_stay_sparse(tmp_path, monkeypatch, save):
         assert (read_contents(tmp_path / "x.mat").bags.sparse != scipy.sparse.vstack(bags)).nnz == 0
 
 
+def test_a_wide_sparse_matrix_of_booleans_is_read(tmp_path, monkeypatch):
+    monkeypatch.setenv("BAGWISE_MEMORY_GB", "0.5")
+    matrix = scipy.sparse.random_array((900, 100_000), density=1e-4, format="csc", rng=0) > 0
+    scipy.io.savemat(tmp_path / "x.mat", {"features": matrix, "bag_ids": np.arange(900) // 300})
+    assert (read_contents(tmp_path / "x.mat").bags.sparse != matrix).nnz == 0
+
+
+@pytest.mark.parametrize("save", [scipy.io.savemat, save_v73])
+def test_a_damaged_sparse_index_is_refused(tmp_path, save):
+    matrix = scipy.sparse.csc_array(MATRIX)
+    matrix.indices[-1] = 10**9
+    for variables in {"features": matrix, "bag_ids": BAG_IDS}, {"bags": cell([matrix, matrix])}:
+        save(tmp_path / "x.mat", variables)
+        with pytest.raises(ValueError, match="damaged sparse matrix"):
+            read_contents(tmp_path / "x.mat")
+
+
 @pytest.mark.parametrize("save", [scipy.io.savemat, save_v73])
 def test_a_huge_sparse_matrix_is_refused(tmp_path, save):
     huge = scipy.sparse.csc_array(([1.0], ([0], [0])), (2 * 10**9, len(MATRIX)))

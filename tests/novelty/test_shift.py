@@ -125,3 +125,10 @@ def test_one_class_at_a_new_site_is_told_from_a_new_class_by_its_shape(estimator
         found = discover_classes(model, streaks([3] * 40, 4) + site)
         assert found.assessment.shift is None
         assert len(found.groups) == 1
+
+
+def test_a_like_width_alone_does_not_explain_a_new_class_away():
+    rng, y = np.random.default_rng(0), np.arange(100) % 2
+    bags = rng.normal(size=(100, 12, 12)) * (1 + y / 2)[:, None, None] + CENTRES[y, None]
+    new = rng.normal(size=(40, 12, 12)) + CENTRES[3]
+    assert len(discover_classes(OpenSetClassifier().fit(bags, y), new).groups) == 1

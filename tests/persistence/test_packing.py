@@ -35,3 +35,12 @@ def test_a_model_file_gives_back_packed_arrays_as_they_were(dtype, tmp_path):
     np.testing.assert_array_equal(loaded.thirds, model.thirds, strict=True)
     assert loaded.same is loaded.counts
     assert (tmp_path / "model").stat().st_size < counts.size / 2 + model.thirds.nbytes + 5000
+
+
+def test_a_model_too_large_to_unpack_is_not_called_damaged(tmp_path, monkeypatch):
+    model = bagwise.PoolingClassifier().fit(np.arange(4.0).reshape(4, 1, 1), [0, 1, 0, 1])
+    model.zeros = np.zeros((1000, 1000))
+    bagwise.save_model(model, tmp_path / "model")
+    monkeypatch.setenv("BAGWISE_MEMORY_GB", "0.001")
+    with pytest.raises(ValueError, match=r"^The model needs about"):
+        bagwise.load_model(tmp_path / "model")

@@ -82,3 +82,20 @@ def test_folds_keep_mixed_groups_whole(sides_apart):
     for training in folds.training_masks():
         assert not set(groups[training]) & set(groups[~training])
         assert marks[training].any()
+
+
+@each_estimator
+@pytest.mark.parametrize("n_hidden", [0, 1, 2, 3])
+def test_new_positives_are_called_however_few_were_hidden(kind, planted, n_hidden):
+    data, new = planted(prior=n_hidden / 80, n_keys=6), planted(n_keys=6, seed=1)
+    assert np.mean(kind().fit(data.bags, data.marks).predict(new.bags) == new.truth) > 0.97
+
+
+@each_estimator
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.filterwarnings("ignore::bagwise.BagwiseWarning")
+def test_unlabelled_bags_that_all_tie_are_not_called_positive(kind, seed):
+    bags = (
+        np.random.default_rng(seed).poisson(3, (100, 5, 4)) * (np.arange(100) < 20)[:, None, None]
+    )
+    assert not kind().fit(bags, np.arange(100) < 20).predict(bags[20:]).any()

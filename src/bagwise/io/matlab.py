@@ -160,6 +160,7 @@ def _read_instances(
     if n_rows not in np.shape(matrix):
         raise ValueError(f"{id_key!r} has {n_rows} ids, but {features_key!r} is {matrix.shape}.")
     remarks.note(f"Instances are in {features_key!r}, and their bags in {id_key!r}.")
+    check_memory(8 * np.size(matrix), repr(features_key))
     rows = as_stored_matrix(matrix if matrix.shape[0] == n_rows else matrix.T, repr(features_key))
     rows = np.ascontiguousarray(rows) if isinstance(rows, np.ndarray) else rows
     bags = Bags.from_matrix(**grouping.gather(rows))

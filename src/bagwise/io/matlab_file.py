@@ -25,6 +25,7 @@ HOW_TO_EXPORT = (
     "in a vector 'labels', then run save('bags.mat', 'bags', 'labels', '-v7')."
 )
 
+_MOST_DEFLATION = 1032
 _DAMAGE = (MatReadError, OSError, RuntimeError, LookupError, TypeError, zlib.error, struct.error)
 
 
@@ -56,13 +57,28 @@ def _check_declared_sizes(path: Path) -> None:
         return
     except ValueError as error:
         raise ValueError(f"It is not a MATLAB file: {error}") from None
-    sizes = (sum(shape) if kind == "sparse" else math.prod(shape) for _, shape, kind in declared)
+    # SciPy lists a sparse matrix of booleans as logical too, so only the file's size bounds those.
+    most = {"sparse": 0, "logical": _MOST_DEFLATION * path.stat().st_size / 8}
+    sizes = (sum(s) + min(math.prod(s), most.get(kind, math.inf)) for _, s, kind in declared)
     check_memory(8 * sum(sizes), "What this file declares")
+
+
+def _check_indices(value: Any) -> None:
+    """A damaged index of a sparse matrix would be followed outside the array."""
+    if scipy.sparse.issparse(value):
+        try:
+            value.check_format()
+        except ValueError as error:
+            raise ValueError(f"It has a damaged sparse matrix: {error}.") from None
+    elif isinstance(value, np.ndarray) and value.dtype.kind == "O":
+        for cell in value.flat:
+            _check_indices(cell)
 
 
 def _add_fields(name: str, value: Any, variables: dict[str, Any]) -> None:
     fields = value.dtype.names if isinstance(value, np.ndarray) else None
     if not fields:
+        _check_indices(value)
         variables[name] = value
     for field in fields or ():
         cells = np.asarray(value[field])
@@ -108,7 +124,7 @@ class _Hdf5Reader:
             return scipy.sparse.csc_array(shape)
         values, rows = (self._load(group[part]).ravel() for part in ("data", "ir"))
         matrix = scipy.sparse.csc_array((values, rows.astype(int), starts.astype(int)), shape)
-        matrix.check_format()
+        _check_indices(matrix)
         return matrix
 
     def _load(self, dataset: Any) -> Any:

@@ -134,6 +134,11 @@ def _with_shift(
         "as by a new site or scanner; `remove_shift` corrects the predictions. Without the shift, "
         f"{moved.summary}"
     )
+    if shift.is_one_class and not moved.found:
+        summary += (
+            " The bags then pass for a single class. If they are from no new site, they may be a "
+            "new class that spreads as it does; `n_groups` forces a candidate."
+        )
     return replace(given, summary=summary, shift=shift, without_shift=moved)
 
 

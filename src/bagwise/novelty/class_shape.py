@@ -14,13 +14,21 @@ from bagwise.embedding.scaling import Scaler
 _N_AXES = 32
 _FEWEST_BAGS, _MOST_BAGS, _MOST_INSTANCES = 5, 100, 64
 # Squared gaps between shapes, where sampling error alone gives 1.
-_MOST_TO_OWN, _LEAST_TO_OTHERS, _LEAST_RATIO = 2.5, 3.0, 2.0
+_MOST_TO_OWN, _LEAST_TO_OTHERS = 2.5, 3.0
 
 
 class _Shape(NamedTuple):
     centre: Floats
     covariance: Floats
     squared_error: float
+
+    def gap_to(self, other: "_Shape") -> float:
+        error = self.squared_error + other.squared_error + 1e-30
+        return float(np.sum((self.covariance - other.covariance) ** 2) / error)
+
+    def resized_as(self, other: "_Shape") -> "_Shape":
+        factor = other.covariance.trace() / (self.covariance.trace() + 1e-30)
+        return _Shape(self.centre, factor * self.covariance, factor**2 * self.squared_error)
 
 
 def offset_from_twin(
@@ -29,20 +37,22 @@ def offset_from_twin(
     """Return how far `sample` lies from the one known class whose covariance it has, if any.
 
     An offset leaves the covariance as it is. Where the classes all spread alike, a match says
-    nothing, so the other classes must clearly differ. `sample`, the `known` instances and the
-    result are under `scaler`.
+    nothing, so the other classes must clearly differ, and not in width alone. `sample`, the `known`
+    instances and the result are under `scaler`.
     """
     axes = randomized_svd(known - known.mean(axis=0), _N_AXES, random_state=0)[2].T
     shapes = [_shape(each, axes) for each in _class_samples(model, scaler, rng)]
     if len(shapes) < 2:
         return None
     own = _shape(Sketch.of(sample), axes)
-    gaps = np.array([np.sum((own.covariance - each.covariance) ** 2) for each in shapes])
-    gaps /= own.squared_error + np.array([each.squared_error for each in shapes]) + 1e-30
-    best, second = np.sort(gaps)[:2]
-    if best > _MOST_TO_OWN or second < max(_LEAST_TO_OTHERS, _LEAST_RATIO * best):
+    twin = min(shapes, key=own.gap_to)
+    rival = min(own.gap_to(each.resized_as(own)) for each in shapes if each is not twin)
+    # The fewer the rivals, the likelier a new class is to resemble one of them far more.
+    least_ratio = 2 * len(shapes) / (len(shapes) - 1)
+    gap = own.gap_to(twin)
+    if gap > _MOST_TO_OWN or rival < max(_LEAST_TO_OTHERS, least_ratio * gap):
         return None
-    return own.centre - shapes[gaps.argmin()].centre
+    return own.centre - twin.centre
 
 
 def _shape(bags: Sketch, axes: Floats) -> _Shape:

@@ -87,6 +87,8 @@ class Shift:
         instance. If not, the batch may be one new class that a move makes look like a known one.
     spread : float
         The variance of the instances of the bags that then pass, over that of known instances.
+    is_one_class : bool
+        Whether nearly all of those pass for the same class.
     has_known_shape : bool
         Whether the batch's instances spread as those of one known class do, and of no other.
     """
@@ -95,6 +97,7 @@ class Shift:
     novelty: Floats
     is_shared: bool
     spread: float
+    is_one_class: bool
     has_known_shape: bool
 
 
@@ -116,9 +119,12 @@ def find_shift(model: Any, batch: Bags, is_novel: Mask) -> Shift | None:
     ):
         return None
     largest_class = np.bincount(scores[passes].argmax(axis=1)).max() / passes.sum()
-    is_shared = largest_class <= _MOST_IN_ONE_CLASS or alignment.halves_agree(passing)
+    is_one_class = bool(largest_class > _MOST_IN_ONE_CLASS)
+    is_shared = not is_one_class or alignment.halves_agree(passing)
     spread = alignment.sample[passing].instances.var(axis=0).sum()
-    return Shift(alignment.offset, novelty, bool(is_shared), float(spread), alignment.has_twin)
+    return Shift(
+        alignment.offset, novelty, is_shared, float(spread), is_one_class, alignment.has_twin
+    )
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bagwise import __version__
 from bagwise._runtime.files import atomic_write
-from bagwise.limits import check_memory
+from bagwise.limits import TooLargeError, check_memory
 from bagwise.persistence.migrations import migrate
 from bagwise.persistence.schema import build, check, to_tree
 from bagwise.persistence.tree import Writer, parse
@@ -99,6 +99,8 @@ def load_model(path: str | PathLike[str]) -> Any:
             check(tree)
             model = build(tree)
             check_is_fitted(model)
+        except TooLargeError:
+            raise
         except _DAMAGE as error:
             reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             raise ValueError(f"The model {path} is damaged: {reason.rstrip('.')}.") from None

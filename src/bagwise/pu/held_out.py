@@ -20,6 +20,7 @@ from bagwise.pu.prior import Posterior, best_bin_prior, lowest_prior
 # Out-of-fold scores depend on one another, which widens the rank test's null distribution. This
 # nominal level lets through at most about one in twenty sets of random marks.
 _SIGNIFICANCE = 0.003
+_FEW_AMONG_MARKS = 5
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Assessment:
         Those scores, less `threshold`.
     threshold : float
         The score that a share `prior` of the unlabelled bags exceed. If that share is estimated
-        and may be 0, or bags were checked, it is raised to where the odds are even.
+        and may be 0, or bags were checked, it moves to where the odds are even.
     prior : float
         As given, or else estimated.
     prior_interval : (float, float)
@@ -104,7 +105,21 @@ def assess(
     low = min(low, high)
     share = float(np.clip(estimate, low, high) if prior is None else prior)
     threshold = max(prior_threshold(unlabelled, share), threshold if prior is None else -np.inf)
+    if posterior and separable and (gap := _clear_gap(labelled, unlabelled)) is not None:
+        threshold, share = gap, min(float(np.mean(unlabelled > gap)), high)
     return Assessment(scores - threshold, threshold, share, (low, high), separable, posterior)
+
+
+def _clear_gap(labelled: Floats, unlabelled: Floats) -> float | None:
+    """Return the middle of the gap below the marks, if next to no unlabelled bag is above it.
+
+    So few cannot show that they are positive. But a threshold above them would miss new positives.
+    """
+    lowest = np.quantile(labelled, 0.1, method="lower")
+    below = unlabelled[unlabelled < lowest]
+    if not len(below) or len(unlabelled) - len(below) > _FEW_AMONG_MARKS:
+        return None
+    return float(lowest + below.max()) / 2
 
 
 def checked_sigmoid(scores: Floats, is_labelled: Mask, negatives: Mask) -> tuple[float, float]:

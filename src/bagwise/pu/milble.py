@@ -162,7 +162,9 @@ class MILBLE(HeldOutPUEstimator):
         self.coef_, self.intercept_ = final.coef, final.intercept
         self.instance_weights_, self.objective_history_ = final.instance_weights, final.history
         scores = self._best_scores(bags, self.coef_) + self.intercept_
-        self.threshold_ = prior_threshold(scores[~is_labelled], self.prior_)
+        # Rounding must not decide for all the bags that tie at the threshold.
+        margin = 1e-5 * float(np.ptp(scores))
+        self.threshold_ = prior_threshold(scores[~is_labelled], self.prior_) + margin
 
     def _decision(self, bags: Bags) -> Floats:
         return np.maximum.reduceat(self._instance_scores(bags), bags.offsets[:-1])

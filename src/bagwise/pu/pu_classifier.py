@@ -25,6 +25,7 @@ from bagwise.pu.sizes import SizeRule
 from bagwise.pu.training import MarkedTraining
 
 _SLOPE_RANGE = (0.1, 10.0)  # a clean gap would drive the slope to infinity
+_DOUBT_OF_CHANCE = 1 / 3
 _MOST_DOUBT = 0.45  # a bag that is called positive must still be likelier so than not
 
 
@@ -182,7 +183,8 @@ class PUClassifier(Head, HeldOutPUEstimator):
         self.doubt_ = 1 / (len(np.unique(training.folds.families[is_labelled])) + 2)
         if posterior := found.posterior:
             self.slope_ = _closest_slope(found.scores[~is_labelled], posterior.chances)
-            self.doubt_ = max(self.doubt_, min(posterior.chance_of_none, _MOST_DOUBT))
+            doubt = max(posterior.chance_of_none, 0 if found.separable else _DOUBT_OF_CHANCE)
+            self.doubt_ = max(self.doubt_, min(doubt, _MOST_DOUBT))
         elif negatives is None:
             self.slope_ = _likeliest_slope(found.scores, is_labelled, self.prior_)
         else:

@@ -81,7 +81,10 @@ class PUTask(Task):
         return {f"probability_{model.positive_label_}": details["probabilities"][:, 1]}
 
     def summary(self, model: Any, bags: Bags, table: Columns) -> str:
-        return f"{np.sum(table['score'] > 0):,} of {len(bags):,} bags look positive."
+        count = f"{np.sum(table['score'] > 0):,} of {len(bags):,} bags look positive."
+        if getattr(model, "separable_", True):
+            return count
+        return f"{count} That may be chance: the known positives could not be told from the rest."
 
     def threshold(self, model: Any, table: Columns) -> float | None:
         return None if UNDECIDED in table["prediction"] else 0.0

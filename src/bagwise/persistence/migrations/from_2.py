@@ -1,4 +1,4 @@
-"""From model format 2, which release 0.2.0 wrote, to format 3."""
+"""From model format 2 to format 3."""
 
 from typing import Any
 
