@@ -178,6 +178,30 @@ def test_a_fit_is_refused_if_its_real_peak_passes_the_limit(landmarks, monkeypat
         model.fit(bags, y)
 
 
+@pytest.mark.parametrize("model", [bagwise.PUClassifier(), bagwise.BagRegressor()], ids=repr)
+def test_the_memory_asked_for_grows_no_faster_than_the_bags(model, monkeypatch):
+    def refuse(n_bytes, *_):
+        raise MemoryError(n_bytes)
+
+    monkeypatch.setattr(cost, "check_memory", refuse)
+    asked = []
+    for n_bags in (3000, 30_000):
+        bags = Bags.from_matrix(np.random.default_rng(0).random((n_bags, 2)), np.arange(n_bags + 1))
+        with pytest.raises(MemoryError) as refusal:
+            model.fit(bags, np.arange(n_bags) % 2)
+        asked += refusal.value.args
+    assert asked[1] < 10 * asked[0]
+
+
+def test_rounding_the_weights_of_many_classes_barely_moves_the_scores(monkeypatch):
+    rng, y = np.random.default_rng(0), np.arange(200) % 40
+    bags, test = rng.normal(size=(2, 200, 2, 8)) + rng.normal(size=(40, 1, 8))[y]
+    rounded = BagClassifier(landmarks=32).fit(bags, y)
+    monkeypatch.setattr("bagwise.core.training._MANY_OUTPUTS", 41)
+    gaps = rounded.class_scores(test) - BagClassifier(landmarks=32).fit(bags, y).class_scores(test)
+    assert 0 < np.abs(gaps).max() < 0.02
+
+
 @pytest.mark.parametrize("last", [np.float32, np.float64])
 def test_bags_held_for_a_device_keep_their_values(last):
     pytest.importorskip("torch")

@@ -69,7 +69,7 @@ class BagKernels:
             held_out[0, : len(training.targets)], training.targets, training.weights
         )
         weights *= shares[:, None, None]
-        return cls(bank, shares, weights), mixed(held_out, shares)
+        return cls(bank, shares, training.storable(weights)), mixed(held_out, shares)
 
     def scores(self, block: Bags) -> Floats:
         return self.bank.scores(block, self.weights)

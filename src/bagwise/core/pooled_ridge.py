@@ -99,7 +99,8 @@ class PooledRidge:
         weights, held_out = training.kernel_ridge(
             *(_kernel(each, anchors, gamma) for each in (rows, scaling.transform(of_probes)))
         )
-        return cls(scaling, anchors, gamma, weights, float(bags.sizes.max())), held_out
+        largest = float(bags.sizes.max())
+        return cls(scaling, anchors, gamma, training.storable(weights), largest), held_out
 
     def scores(self, block: Bags) -> Floats:
         return self._score_pooled(pool_bags(self._clipped(block)))

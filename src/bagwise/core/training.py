@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bagwise._arrays.packing import coarsened
 from bagwise._arrays.types import Codes, Floats, Positions
 from bagwise.bags import Bags
 from bagwise.blockwise import map_blocks
@@ -16,6 +17,7 @@ from bagwise.embedding.scaling import Moments
 from bagwise.solvers.kernel_ridge import fit_kernel_ridge
 
 _UNKNOWN_WEIGHT = 1e-6
+_MANY_OUTPUTS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,6 +122,11 @@ class Training:
             map(solve, penalties),
             key=lambda fit: np.nansum((fit[1][0, :n_bags] - self.targets) ** 2),
         )
+
+    def storable(self, weights: Floats) -> Floats:
+        """Round the weights of a large model with very many outputs, to about a byte each."""
+        is_large = self.plan.n_landmarks and weights.shape[-1] >= _MANY_OUTPUTS
+        return coarsened(weights, weights.size) if is_large else weights
 
     def of_probes(self, function: Callable[[Bags], Floats], shape: tuple[int, ...]) -> Floats:
         """Apply `function` to the probes, which gives an array of `shape` for each."""

@@ -42,11 +42,12 @@ class MarkedTraining(Training):
         sides = (rng.permutation(everyone[side]) for side in (is_labelled, ~is_labelled))
         probed = np.concatenate([side[:_PROBED_PER_SIDE] for side in sides])
         probes, parents = draw_probes(bags, probed, rng)
+        n_columns = max(references.labelled.n_instances, len(references.bags))
         return cls(
             bags=bags,
             targets=is_labelled[:, None].astype(float),
             strata=is_labelled.astype(np.int64),
-            plan=Plan(n_landmarks, folds.families, everyone < 0, everyone, everyone),
+            plan=Plan(n_columns, folds.families, everyone < 0, references.positions, everyone),
             penalty=penalty,
             random_state=seed,
             folds=folds,
