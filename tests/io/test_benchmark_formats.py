@@ -242,7 +242,7 @@ def test_a_last_column_of_labels_is_dropped_at_fit_and_predict(tmp_path, marked_
 @pytest.mark.parametrize("save", [scipy.io.savemat, save_v73])
 def test_wide_sparse_bags_stay_sparse(tmp_path, monkeypatch, save):
     monkeypatch.setenv("BAGWISE_MEMORY_GB", "0.2")
-    matrix = scipy.sparse.random_array((900, 100_000), density=1e-4, format="csr", rng=0)
+    matrix = scipy.sparse.eye_array(900, 100_000, k=70_000, format="csr")
     ids = np.arange(900.0) % 3 + 1
     bags = [matrix[start::3] for start in range(3)]
     for variables in (
@@ -256,7 +256,7 @@ def test_wide_sparse_bags_stay_sparse(tmp_path, monkeypatch, save):
 
 def test_a_wide_sparse_matrix_of_booleans_is_read(tmp_path, monkeypatch):
     monkeypatch.setenv("BAGWISE_MEMORY_GB", "0.5")
-    matrix = scipy.sparse.random_array((900, 100_000), density=1e-4, format="csc", rng=0) > 0
+    matrix = scipy.sparse.eye_array(900, 100_000, k=70_000, format="csc") > 0
     scipy.io.savemat(tmp_path / "x.mat", {"features": matrix, "bag_ids": np.arange(900) // 300})
     assert (read_contents(tmp_path / "x.mat").bags.sparse != matrix).nnz == 0
 

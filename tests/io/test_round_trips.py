@@ -133,7 +133,7 @@ def test_bad_archives(tmp_path, changes, message):
 
 
 def test_large_sparse_bags_stay_sparse_in_an_archive(tmp_path):
-    matrix = sparse.random_array((900, 100_000), density=1e-4, format="csr", rng=0)
+    matrix = sparse.eye_array(900, 100_000, k=70_000, format="csr")
     write_bags(Bags.from_matrix(matrix, [0, 300, 900]), ["a", "b"], path := tmp_path / "bags.npz")
     assert path.stat().st_size < 200_000
     bags, y = read_bags(path)
