@@ -107,6 +107,15 @@ def test_sparse_bags_behave_as_dense_ones():
         Bags(given)
 
 
+@pytest.mark.parametrize("width", [100, 100_000])
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_a_damaged_sparse_bag_is_refused_before_it_is_converted(width, layout):
+    matrix = sparse.eye_array(900, width, format=layout)
+    matrix.indices[3] = 10**9
+    with pytest.raises(ValueError, match="Bag 0 has a damaged sparse matrix"):
+        Bags([matrix])
+
+
 def test_a_sparse_anndata_file_is_read_within_a_small_limit(tmp_path, monkeypatch):
     anndata = pytest.importorskip("anndata")
     matrix = sparse.vstack(counts(12, 0)[0], "csc")

@@ -25,16 +25,26 @@ def _as_sparse(values: Any, name: str) -> Any:
     from scipy.sparse import csr_array  # slow to import
 
     check_memory(100 * sum(values.shape), f"{name}, of shape {values.shape},")
+    check_sparse_indices(values, name)
     matrix = csr_array(values)
     dtype = as_instance_matrix(matrix[:1] if matrix.ndim == 2 else matrix, name).dtype
-    matrix.check_format()  # a damaged index would be followed outside the array
     return matrix.astype(dtype, copy=False)
+
+
+def check_sparse_indices(values: Any, name: str) -> None:
+    """Refuse a damaged index, which any conversion would follow outside the array."""
+    try:
+        if hasattr(values, "check_format"):
+            values.check_format()
+    except ValueError as error:
+        raise ValueError(f"{name} has a damaged sparse matrix: {error}.") from None
 
 
 def as_instance_matrix(values: Any, name: str) -> NDArray[Any]:
     """Return a dense 2-D array: float32 if that loses nothing of the input, else float64."""
     if hasattr(values, "toarray"):
         check_memory(8 * values.shape[0] * values.shape[-1], f"{name}, as a dense array,")
+        check_sparse_indices(values, name)
         values = values.toarray()
     try:
         matrix = np.asarray(values)

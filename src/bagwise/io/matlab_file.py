@@ -18,6 +18,7 @@ import scipy.io
 import scipy.sparse
 from scipy.io.matlab import MatlabOpaque, MatReadError
 
+from bagwise._arrays.instances import check_sparse_indices
 from bagwise.limits import check_memory
 
 HOW_TO_EXPORT = (
@@ -64,13 +65,8 @@ def _check_declared_sizes(path: Path) -> None:
 
 
 def _check_indices(value: Any) -> None:
-    """A damaged index of a sparse matrix would be followed outside the array."""
-    if scipy.sparse.issparse(value):
-        try:
-            value.check_format()
-        except ValueError as error:
-            raise ValueError(f"It has a damaged sparse matrix: {error}.") from None
-    elif isinstance(value, np.ndarray) and value.dtype.kind == "O":
+    check_sparse_indices(value, "It")
+    if isinstance(value, np.ndarray) and value.dtype.kind == "O":
         for cell in value.flat:
             _check_indices(cell)
 
