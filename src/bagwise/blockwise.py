@@ -44,9 +44,8 @@ def side_by_side(jobs: Sequence[Callable[[], T]], bags: Bags) -> list[T]:
     """Run jobs that each work through `bags`: at the same time, where that is safe and pays."""
     # Past one block, each job can keep the cores busy by itself, in less memory.
     pays = _VALUES_WORTH_THREADS < bags.n_instances * bags.n_features < BLOCK_VALUES
-    if not pays or len(bags) > BLOCK_BAGS or bags.is_lazy or effective_n_jobs(None) > 1:
-        return [job() for job in jobs]
-    return thread_map(call, jobs)
+    is_safe = len(bags) <= BLOCK_BAGS and not bags.is_lazy and effective_n_jobs(None) == 1
+    return thread_map(call, jobs, pays=pays and is_safe)
 
 
 def held_for_device(bags: Bags) -> Bags:

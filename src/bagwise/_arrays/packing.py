@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 _STEPS = 2 ** np.arange(-14, 4, 0.25)
 _SAMPLED_VALUES = 2**19
+_MOST_VALUES = 2**25  # in one matrix; packing takes 16 bytes of scratch for each
 _LARGEST = 6e4
 _MIDDLE = 128  # small differences then leave their high byte at 0
 
@@ -32,8 +33,10 @@ def coarsened(array: NDArray[Any], most_bytes: float) -> NDArray[Any]:
 
 
 def can_pack(array: NDArray[Any]) -> bool:
-    """Tell whether `array` is made of matrices whose values float16 holds exactly."""
+    """Tell whether `array` is made of modest matrices whose values float16 holds exactly."""
     if array.ndim < 2 or array.dtype.kind not in "fu" or not array.size:
+        return False
+    if array.shape[-2] * array.shape[-1] > _MOST_VALUES:
         return False
     with np.errstate(over="ignore"):
         parts = array[..., :1, :], array  # the first rows settle it for most arrays

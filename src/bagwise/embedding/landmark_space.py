@@ -100,8 +100,9 @@ class LandmarkSpace:
     def round_vectors(self, positions: Positions) -> None:
         """Round these bags' vectors in place, as far as a small model file needs."""
         exact = self.vectors[:, positions]
-        rounded = coarsened(exact, _VECTOR_BYTES)
-        for kernel in range(len(exact) * (rounded is not exact)):
+        if (rounded := coarsened(exact, _VECTOR_BYTES)) is exact:
+            return
+        for kernel in range(len(exact)):
             before, after = (_squared_lengths(each[kernel]) + 1e-12 for each in (exact, rounded))
             self.gains[kernel, positions] *= np.sqrt(before / after)
             self.vectors[kernel, positions] = rounded[kernel]

@@ -97,11 +97,12 @@ def assess(
     else:
         if separable:
             high = most_hidden(labelled, unlabelled, independence) / len(unlabelled)
-        estimate = best_bin_prior(labelled, unlabelled)
-        if prior is None and not low:  # with no gap below it, the best bin holds negatives too
+        if prior is None and not low:  # with no gap below it, the best bin would hold negatives
             posterior = Posterior.fit(labelled, unlabelled, independence)
             estimate = posterior.share
             threshold = prior_threshold(unlabelled, float(np.mean(posterior.chances > 0.5)))
+        else:
+            estimate = best_bin_prior(labelled, unlabelled)
     low = min(low, high)
     share = float(np.clip(estimate, low, high) if prior is None else prior)
     threshold = max(prior_threshold(unlabelled, share), threshold if prior is None else -np.inf)

@@ -113,7 +113,7 @@ def _says(labelled: Floats, unlabelled: Floats, length: float, in_rounds: bool) 
     errors = np.sqrt(labelled.var(axis=0) / len(labelled) + variances / len(unlabelled))
     t = np.maximum(labelled.mean(axis=0) - unlabelled.mean(axis=0), 0) / errors
     says = (1 + t**2) * np.exp((t - t.max()) / 4)
-    says[_LANDMARK] *= 2  # it holds up best at a high prior, where every t is low
+    says[_LANDMARK] *= 2  # it adds more to the others than its t shows
     # The means mostly repeat the first three, but are the least misled by hits from a ranking.
     says[_MEANS] *= 2.0 if in_rounds else 0.4
     # What picks a few columns or instances is all or nothing, so it counts only if it leads. The
