@@ -36,12 +36,16 @@ from bagwise.tasks import TASKS
 RESULTS = Path(__file__).parent / "results"
 CHECKPOINTS = Path(__file__).parent / ".fold_cache"
 
-BY_CLASS = "(sensitivity|specificity|auc|average_precision)_(?!sd$)"
+BY_CLASS = "(group_)?(sensitivity|specificity|auc|average_precision)_(?!sd$)"
 
 NOVEL_SETS = ["corel_resnet", "corel_blobs", "reuters", "scene", "bbc", "birds", "needle"]
 CLASSIC_SETS = ["musk1", "musk2", "elephant", "fox", "tiger"]
 KEY_SETS = ["haystack", "haystack4", "news_hockey", "news_med", "news_electronics"]
 STUDY_SETS = ["colon", "crc_cells", "kidney", "vowels", "trx"]
+COHORT_SETS = [
+    *("tcga_lung", "tcga_types", "tcga_breast", "kather_tumour"),
+    *("crohn_flow", "melanoma_ici", "diabetes_imc"),
+]
 # A PU task is written set:positive class.
 PU_TASKS = [
     *("musk1:1", "elephant:1", "fox:1", "tiger:1", "corel_blobs:horses", "corel_resnet:beach"),
@@ -56,7 +60,11 @@ SUITES = {
     "milble": (PUProtocol(estimate_prior=False), MILBLE_TASKS),
     "milble-copies": (MILBLEProtocol(estimate_prior=False), MILBLE_TASKS),
     "novel-more": (NovelClassProtocol(repeats=1), ["haystack4", "vowels", "tumour_types"]),
+    "adapt": (NovelClassProtocol(repeats=1, adapt=True), NOVEL_SETS),
+    "adapt-more": (NovelClassProtocol(repeats=1, adapt=True), ["haystack4", "kather_four"]),
     "pu-keys": (PUProtocol(), ["haystack:trouser", "haystack4:bag"]),
+    "pu-slides": (PUProtocol(), ["tcga_lung:LUSC", "tcga_types:STAD", "tcga_breast:ILC"]),
+    "cohorts": (CrossValidation(folds=5), COHORT_SETS),
     "keys": (CrossValidation(folds=5), KEY_SETS),
     "studies": (CrossValidation(folds=5), STUDY_SETS),
     "classic": (CrossValidation(repeats=10), CLASSIC_SETS),
@@ -151,6 +159,7 @@ def main():
             tune=options.tune,
             n_jobs=options.jobs,
             checkpoint=CHECKPOINTS,
+            check_confounders=False,
         )
     show(headlines(results.summary()).filter(pl.col("method") != "never rejects"))
     if options.seed != 0:

@@ -27,11 +27,27 @@ def fitted_folds(estimator, bags, y, seed):
 
 def regression(name, seed):
     bags, y = read_bags(FOLDER / f"{name}.npz")
-    ends = np.empty((len(y), 2))
+    predicted, ends = np.empty(len(y)), np.empty((len(y), 2))
     for model, test in fitted_folds(BagRegressor, bags, y, seed):
-        ends[test] = model.predict_interval(bags[test])
+        predicted[test], ends[test] = model.predict(bags[test]), model.predict_interval(bags[test])
     covered = (ends[:, 0] <= y) & (y <= ends[:, 1])
-    return {"r2": r2_score(y, ends.mean(axis=1)), "coverage": covered.mean()}
+    return {"r2": r2_score(y, predicted), "coverage": covered.mean()}
+
+
+def uneven_errors(name, seed):
+    """Ten simulations with 100 bags to learn from, in which errors grow with the target."""
+    figures = []
+    for rng in np.random.default_rng(seed).spawn(10):
+        traits, noise = rng.normal(size=(700, 8)), rng.normal(size=700) / 2
+        bags, first = traits[:, None] + rng.normal(size=(700, 4, 8)) / 2, traits[:, 0]
+        y = np.exp(first + noise) if name == "skewed" else 2 * first + noise * np.exp(first)
+        model, y = BagRegressor().fit(bags[:100], y[:100]), y[100:]
+        predicted, (low, high) = model.predict(bags[100:]), model.predict_interval(bags[100:]).T
+        covered = (low <= y) & (y <= high)
+        of_highest = [covered[each > np.quantile(each, 0.8)].mean() for each in (predicted, y)]
+        figures.append([covered.mean(), *of_highest, np.mean(low < 0)])
+    names = "coverage", "of_highest_predictions", "of_highest_labels", "starts_below_zero"
+    return dict(zip(names, np.mean(figures, axis=0), strict=True))
 
 
 def survival(name, seed):
@@ -73,6 +89,7 @@ def multilabel(name, seed):
 
 SETS = {
     **dict.fromkeys(("esol", "a2a", "tcr_age"), regression),
+    **dict.fromkeys(("skewed", "widening"), uneven_errors),
     **dict.fromkeys(("glioma", "ki67", "haystack"), survival),
     **dict.fromkeys(("scene_multi", "birds_multi"), multilabel),
 }

@@ -1,19 +1,17 @@
 """PUClassifier beyond accuracy: python benchmarks/pu_checks.py [CHECK]...
 
-The checks are ablation, explanations, none, rare and chance; the default is all.
+The checks are interval, explanations, none, rare and chance; the default is all.
 BAGWISE_DATA names the folder whose bags/ holds the data sets as .npz files.
 """
 
 import os
 import sys
 import warnings
-from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 from accuracy import PU_TASKS, load
-from sklearn.metrics import roc_auc_score
 
 from bagwise import MILBLE, PUSKC, PUClassifier
 from bagwise._runtime.messages import BagwiseWarning
@@ -21,7 +19,6 @@ from bagwise.datasets import make_digit_bags
 from bagwise.evaluation import PUProtocol
 
 KEY_TASKS = ["haystack:trouser", "haystack4:bag"]
-RANKERS = ["chamfer", "landmark", "instance", "mean", "column", "keys", "standardised keys"]
 
 
 @cache
@@ -32,31 +29,17 @@ def fits(task):
     return [(split, fold, PUClassifier().fit(fold.train, fold.targets)) for split, fold in folds]
 
 
-def ablation():
-    """Drop each ranker from the fitted mixture, and see how well the interval covers."""
-    aucs, covered, widths = defaultdict(lambda: defaultdict(list)), [], []
-    for task in [*PU_TASKS, *KEY_TASKS]:
-        for _, fold, model in fits(task):
-            stack = model.stack_
-            parts = {
-                name: share * np.maximum(member.scores(fold.test)[:, 0], -1e6)
-                for name, share, member in zip(RANKERS, stack.shares, stack.members, strict=True)
-            }
-            total = sum(parts.values())
-            for name, part in ({"all": 0} | parts).items():
-                aucs[name][task].append(roc_auc_score(fold.test_labels, total - part))
-            if model.separable_:
-                low, high = model.prior_interval_
-                covered.append(low <= fold.train_labels[fold.targets == 0].mean() <= high)
-                widths.append(high - low)
-    whole = aucs.pop("all")
-    for name, by_task in aucs.items():
-        change = {task: np.mean(by_task[task]) - np.mean(whole[task]) for task in whole}
-        worst = min(change, key=change.get)
-        mean = np.mean([*change.values()])
-        print(f"without {name}: AUC {mean:+.3f}; {worst} {change[worst]:+.3f}")
+def interval():
+    """See how often the prior's interval covers it, where the marks are separable."""
+    covered, widths = [], []
+    every_fit = [each for task in [*PU_TASKS, *KEY_TASKS] for each in fits(task)]
+    for _, fold, model in every_fit:
+        if model.separable_:
+            low, high = model.prior_interval_
+            covered.append(low <= fold.train_labels[fold.targets == 0].mean() <= high)
+            widths.append(high - low)
     print(
-        f"Separable in {len(covered)} of {sum(map(len, whole.values()))} splits; there the "
+        f"Separable in {len(covered)} of {len(every_fit)} splits; there the "
         f"interval covers the prior in {np.mean(covered):.0%}, mean width {np.mean(widths):.2f}"
     )
 
@@ -125,7 +108,7 @@ def chance():
 
 
 def main():
-    checks = {check.__name__: check for check in (ablation, explanations, none, rare, chance)}
+    checks = {check.__name__: check for check in (interval, explanations, none, rare, chance)}
     if not set(sys.argv[1:]) <= set(checks):
         sys.exit(__doc__)
     warnings.simplefilter("ignore", BagwiseWarning)

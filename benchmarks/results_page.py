@@ -59,12 +59,15 @@ class Suite:
             command = run["command"].drop_nulls()[0]
             runs[re.search(r"--method (.*?)( --prior-given)? --repeats", command)[1]] = run
         order = [*METHODS, "do-it-yourself", "largest-norm"]
+        if getattr(self.protocol, "adapt", False):  # a row for each way of answering
+            parts = (run.partition_by("method") for run in runs.values())
+            runs = {part["method"][0]: part for each in parts for part in each}
         self.runs = dict(sorted(runs.items(), key=lambda r: (order.index(r[0].split()[0]), r[0])))
 
     def per_set(self, variant, measure=None):
         """Return a measure for each set, with NaN where it was not taken."""
         rows = self.runs[variant].filter(pl.col("command").is_not_null()).to_dicts()
-        values = {row["data"]: row.get(measure or self.protocol.task.headline) for row in rows}
+        values = {row["data"]: row.get(measure or self.protocol.scoring.headline) for row in rows}
         return np.array([values.get(name) for name in self.sets], dtype=float)
 
     def per_case(self, variant):
@@ -91,9 +94,13 @@ def numbers(values, scale=100, digits=1):
     return ["" if np.isnan(value) else f"{scale * value:.{digits}f}" for value in values]
 
 
-def by_set(suite, variants=None, extra=()):
+def by_set(suite, variants=None, extra=(), measure=None):
     rows = [
-        [f"`{name}`", *numbers([*suite.per_set(name), suite.mean(name)]), suite.repeats(name)]
+        [
+            f"`{name}`",
+            *numbers([*suite.per_set(name, measure), suite.mean(name, measure)]),
+            suite.repeats(name),
+        ]
         for name in variants or suite.runs
         if name in suite.runs
     ]
@@ -122,7 +129,9 @@ def duels(suite, champion, rivals, cases):
     """Compare one method with each rival, counting single cases and testing over whole sets."""
     rows = []
     for rival in suite.complete(rivals) if suite.complete([champion]) else []:
-        ours, theirs = (suite.per_case(m)[suite.protocol.task.headline] for m in (champion, rival))
+        ours, theirs = (
+            suite.per_case(m)[suite.protocol.scoring.headline] for m in (champion, rival)
+        )
         test = paired_test(suite.per_set(champion), suite.per_set(rival))
         won = [f"{test.wins} of {len(suite.sets)}", f"{(ours > theirs).sum()} of {len(ours)}"]
         rows.append([f"`{rival}`", f"{100 * test.difference:+.1f}", *won, f"{test.pvalue:.3f}"])
@@ -174,6 +183,8 @@ def tables(novel, pu, milble, copies, classic):
     return {
         "novel": by_set(novel, whole, extra=[("never rejects", silent)]),
         "novel-rejection": by_measure(novel, rejection),
+        "adapt-rejection": by_measure(Suite("adapt"), rejection),
+        "cohorts": by_set(Suite("cohorts"), measure="auc"),
         "novel-published": published(PUBLISHED_NOVEL, ["Protein1", "Protein2"]),
         "novel-duels": duels(novel, AS_PUBLISHED, others, "Hidden classes"),
         "detectors": by_set(novel, PUBLISHED_DETECTORS),

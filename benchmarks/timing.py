@@ -31,10 +31,24 @@ def marks(y):
     return (y == 0) & (np.cumsum(y == 0) % 2 == 0)
 
 
+def targets(model, y):
+    """Turn planted classes into the kind of label that a model learns."""
+    match getattr(model, "task", ""):
+        case "pu":
+            return marks(y)
+        case "regression":
+            return y.astype(float)
+        case "survival":  # every event is seen, and a higher class has it sooner
+            return np.rec.fromarrays([y >= 0, y.max() + 1.0 - y], names="event,time")
+        case "multilabel":
+            return np.column_stack([y == 0, y % 2 == 0])
+    return y
+
+
 def timed_fit(model, bags, y):
     """Fit, and say how long that took."""
     wall, cpu = time.perf_counter(), time.process_time()
-    model.fit(bags, marks(y) if getattr(model, "task", "") == "pu" else y)
+    model.fit(bags, targets(model, y))
     return f"fit {time.perf_counter() - wall:.1f} s ({time.process_time() - cpu:.1f} CPU s)"
 
 
@@ -42,6 +56,8 @@ def quality(model, bags, y):
     """Say how good a model is on further bags."""
     if model.task == "pu":
         return f"AUC {roc_auc_score(y == 0, model.decision_function(bags)):.3f}"
+    if model.task not in ("closed", "novel"):
+        return f"score {model.score(bags, targets(model, y)):.3f}"
     return f"accuracy {np.mean(model.class_scores(bags).argmax(axis=1) == y):.3f}"
 
 

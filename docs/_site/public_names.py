@@ -14,13 +14,19 @@ TASK_TITLES = {
 }
 # Users meet these in the manual or as results, though no `__all__` lists them.
 FURTHER_NAMES = {
+    "Bags, files and results": [
+        "bagwise.evaluation.explanation.Explanation",
+        "bagwise.cohort.population.Population",
+    ],
     "Novel classes": [
         "bagwise.novelty.assessment.NoveltyAssessment",
         "bagwise.novelty.discovery.Discovery",
+        "bagwise.novelty.lookalikes.Lookalike",
     ],
     "Positive and unlabelled": [
         "bagwise.pu.ranking.rank_unlabelled",
         "bagwise.pu.ranking.Ranking",
+        "bagwise.pu.stopping.Progress",
     ],
     "For new estimators": [
         "bagwise.base.ClosedSetEstimator",

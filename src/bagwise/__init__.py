@@ -27,6 +27,7 @@ if TYPE_CHECKING:  # for editors and type checkers, which cannot follow the tabl
     from bagwise.classify.mivlad import MiVLAD as MiVLAD
     from bagwise.classify.multilabel import MultiLabelClassifier as MultiLabelClassifier
     from bagwise.classify.pooling import PoolingClassifier as PoolingClassifier
+    from bagwise.evaluation.explaining import explain_cohort as explain_cohort
     from bagwise.io.annotated import add_to_obs as add_to_obs
     from bagwise.novelty.assessment import assess_novelty as assess_novelty
     from bagwise.novelty.detect_then_classify import DetectThenClassify as DetectThenClassify
@@ -50,6 +51,7 @@ if TYPE_CHECKING:  # for editors and type checkers, which cannot follow the tabl
     from bagwise.reading.write import write_bags as write_bags
     from bagwise.regress.bag_regressor import BagRegressor as BagRegressor
     from bagwise.regress.bag_survival import BagSurvival as BagSurvival
+    from bagwise.screening.screening import Screening as Screening
     from bagwise.tasks.predictions import prediction_table as prediction_table
 
 __version__ = "0.2.0"
@@ -59,9 +61,11 @@ _MODULE_OF = {
     **DETECTORS,
     "Bags": "bagwise.bags",
     "BagwiseWarning": "bagwise._runtime.messages",
+    "Screening": "bagwise.screening.screening",
     "add_to_obs": "bagwise.io.annotated",
     "assess_novelty": "bagwise.novelty.assessment",
     "discover_classes": "bagwise.novelty.discovery",
+    "explain_cohort": "bagwise.evaluation.explaining",
     "load_model": "bagwise.persistence",
     "prediction_table": "bagwise.tasks.predictions",
     "read_bags": "bagwise.reading.read",

@@ -32,6 +32,9 @@ Loader = Callable[[], ArrayLike]
 BLOCK_VALUES = 2**23
 BLOCK_BAGS = 2048
 
+# Keys of `provenance` that must agree for features to be comparable, and what they name.
+FEATURE_MAKERS = {"extractor": "encoder", "tiling": "patch size"}
+
 _LAZY_ADVICE = "The default methods read a few bags at a time."
 
 
@@ -60,6 +63,9 @@ class Bags:
     covariates : mapping of str to array of shape (n_bags,), data frame or 2-D array, optional
         Numbers or categories for a whole bag, such as age or stage. The default estimators learn
         from them too, and then need them of every new bag.
+    sites : array of shape (n_bags,), optional
+        Where each bag was made, such as its hospital or scanner. A model that knows the sites
+        can tell a new site from a new class.
     """
 
     offsets: NDArray[np.int64]
@@ -79,11 +85,12 @@ class Bags:
         encoder: Any = None,
         provenance: Mapping[str, Any] | None = None,
         covariates: Any = None,
+        sites: ArrayLike | None = None,
     ) -> None:
         matrix, sizes, column_names = stack_bags(bags, ids)
         names = column_names if feature_names is None else feature_names
         self._hold(matrix, (), sizes, matrix.shape[1])
-        self._describe(ids, names, groups, origins, encoder, provenance, covariates)
+        self._describe(ids, names, groups, origins, encoder, provenance, covariates, sites)
         check_finite(matrix, self.offsets, self.ids, self.feature_names)
 
     @classmethod
@@ -120,31 +127,37 @@ class Bags:
         Columns are found by name, or set by the keywords of `read_bags`, which also takes a frame
         and returns the labels too.
         """
-        from bagwise.tables.frames import parse_frame  # polars is slow to import
+        from bagwise.reading.read import announce, read_contents  # polars is slow to import
 
-        return cls.from_matrix(**parse_frame(frame, **columns))
+        contents = read_contents(frame, **columns)
+        announce(contents, needs_labels=False)
+        return contents.bags
 
     @classmethod
     def concatenate(cls, parts: Sequence[Bags]) -> Bags:
         """Join several `Bags`, in memory unless one is lazy. Named columns are matched by name.
 
-        Where only some parts have groups, each other bag gets a group of its own.
+        Where only some parts have groups, each other bag gets a group of its own. Sites are kept
+        if every part has them.
         """
         names = next((part.feature_names for part in parts if part.feature_names), None)
         if len(widths := {part.n_features for part in parts}) != 1:
             raise ValueError(f"The parts must have one number of features, not {sorted(widths)}.")
-        if len(extractors := {part.provenance.get("extractor") for part in parts} - {None}) > 1:
-            raise ValueError(
-                f"The parts come from different encoders: {sorted(map(str, extractors))}."
-            )
+        for key, what in FEATURE_MAKERS.items():
+            if len(makers := {part.provenance.get(key) for part in parts} - {None}) > 1:
+                raise ValueError(
+                    f"The parts come from different {what}s: {sorted(map(str, makers))}."
+                )
         parts = [part.with_features(names) if names else part for part in parts]
         first, has_groups = parts[0], any(part.groups is not None for part in parts)
+        has_sites = all(part.sites is not None for part in parts)
         shared_origins = [key for key in first.origins if all(key in p.origins for p in parts)]
         sizes = np.concatenate([part.sizes for part in parts])
         description = {
             "ids": np.concatenate([part.ids for part in parts]),
             "feature_names": names,
             "groups": np.concatenate([p._named_groups() for p in parts]) if has_groups else None,
+            "sites": np.concatenate([np.asarray(p.sites) for p in parts]) if has_sites else None,
             "origins": {k: np.concatenate([p.origins[k] for p in parts]) for k in shared_origins},
             "encoder": first.encoder,
             "provenance": first.provenance,
@@ -285,12 +298,20 @@ class Bags:
         recorded, bags = getattr(model, "provenance_", {}), self
         if (kinds := recorded.get("covariates", {})) or self.covariates:
             bags = self.replace(covariates=as_fitted(self.covariates, kinds, self.ids))
-        own, fitted = self.provenance.get("extractor"), recorded.get("extractor")
-        if own and fitted and own != fitted:
-            raise ValueError(
-                f"These features come from the encoder {own!r}, but the model was fitted on "
-                f"features from {fitted!r}. Extract them again with that one."
-            )
+        for key, what in FEATURE_MAKERS.items():
+            own, fitted = self.provenance.get(key), recorded.get(key)
+            if own and fitted and own != fitted:
+                raise ValueError(
+                    f"These features come from the {what} {own!r}, but the model was fitted on "
+                    f"features from {fitted!r}. Extract them again with that one."
+                )
+        if "options" in self.provenance:  # they were read from a file
+            own, fitted = _transform_of(self.provenance), _transform_of(recorded)
+            if own != fitted:
+                raise ValueError(
+                    f"These bags were read with the `transform` {own}, but the model's training "
+                    f"data with {fitted}. Read them with read_bags(..., model=model)."
+                )
         names = tuple(getattr(model, "feature_names_in_", ()))
         if names and self.feature_names not in (None, names):
             if model.encoder_ is not None and self.encoder is not None:
@@ -312,7 +333,7 @@ class Bags:
         return bags._describe(**self._description(**description))
 
     def _description(self, **changes: Any) -> dict[str, Any]:
-        keys = "ids feature_names groups origins encoder provenance covariates"
+        keys = "ids feature_names groups sites origins encoder provenance covariates"
         return {key: getattr(self, key) for key in keys.split()} | changes
 
     def __len__(self) -> int:
@@ -362,6 +383,7 @@ class Bags:
         chosen = {
             "ids": self.ids[positions],
             "groups": None if self.groups is None else self.groups[positions],
+            "sites": None if self.sites is None else self.sites[positions],
             "origins": {key: values[rows] for key, values in self.origins.items()},
             "covariates": {name: values[positions] for name, values in self.covariates.items()},
         }
@@ -411,16 +433,13 @@ class Bags:
         encoder: Any = None,
         provenance: Mapping[str, Any] | None = None,
         covariates: Any = None,
+        sites: ArrayLike | None = None,
     ) -> Bags:
         n_bags = len(self)
         positions = np.arange(n_bags).astype(f"U{len(str(n_bags))}") if ids is None else ids
         self.ids = _one_each(positions, n_bags, "ids", "bags").astype(str, copy=False)
-        self.groups = None
-        if groups is not None:
-            given = _one_each(groups, n_bags, "groups", "bags")
-            if (missing := is_missing(given)).any():
-                raise ValueError(f"Bag {str(self.ids[missing][0])!r} has no group; each needs one.")
-            self.groups = given.astype(str, copy=False)
+        self.groups = _name_of_each(groups, self.ids, "group")
+        self.sites = _name_of_each(sites, self.ids, "site")
         self.feature_names = None if feature_names is None else tuple(map(str, feature_names))
         if self.feature_names is not None and len(self.feature_names) != self.n_features:
             raise ValueError(
@@ -452,6 +471,11 @@ def without_copy(bags: Any) -> Any:
     return Bags.from_loaders(loaders, [len(bag) for bag in bags], bags[0].shape[1])
 
 
+def _transform_of(provenance: Mapping[str, Any]) -> str:
+    options = provenance.get("options", {})
+    return " ".join(map(str, [*options.get("transform", ["none"]), *options.get("cofactor", ())]))
+
+
 def _dense(matrix: Any) -> NDArray[Any]:
     if isinstance(matrix, np.ndarray):
         return matrix
@@ -475,3 +499,15 @@ def _one_each(values: ArrayLike, expected: int, name: str, unit: str) -> NDArray
             f"{name} needs one entry for each of {expected} {unit}, but has shape {array.shape}."
         )
     return array
+
+
+def _name_of_each(
+    names: ArrayLike | None, ids: NDArray[np.str_], kind: str
+) -> NDArray[np.str_] | None:
+    """Return each bag's group or site as text."""
+    if names is None:
+        return None
+    given = _one_each(names, len(ids), f"{kind}s", "bags")
+    if (missing := is_missing(given)).any():
+        raise ValueError(f"Bag {str(ids[missing][0])!r} has no {kind}; each needs one.")
+    return given.astype(str, copy=False)

@@ -8,17 +8,16 @@ from typing import Any, TypeVar
 import numpy as np
 from joblib import effective_n_jobs
 
-from bagwise._runtime.devices import current_device
 from bagwise._runtime.messages import track
 from bagwise._runtime.threads import n_threads, thread_map
 from bagwise._runtime.workers import run_tasks
-from bagwise.bags import BLOCK_BAGS, BLOCK_VALUES, Bags
+from bagwise.bags import BLOCK_VALUES, Bags
 from bagwise.limits import memory_limit
 
 T = TypeVar("T")
 
 _BYTES_TO_WORK_ON_A_BLOCK = 3e8
-_VALUES_WORTH_THREADS = 2**19
+_LARGE_BAG_VALUES = 2**21
 
 
 def map_blocks(
@@ -33,34 +32,13 @@ def map_blocks(
     Blocks share this machine's cores, and only the calling thread reads lazy bags. Under
     ``joblib.parallel_config(n_jobs=...)`` they are read by whichever worker gets the block.
     """
+    if bags.is_lazy and len(bags) and np.median(bags.sizes) * bags.n_features >= _LARGE_BAG_VALUES:
+        max_values = _LARGE_BAG_VALUES  # joining such bags into a block would only copy them
     runs = bags.block_slices(max_values)
     if len(runs) == 1 or effective_n_jobs(None) == 1:
         return track(_in_waves(function, bags, per_bag, runs), description, len(runs))
     tasks = (partial(_load_and_call, function, bags[r], *(a[r] for a in per_bag)) for r in runs)
     return track(run_tasks(tasks), description, len(runs))
-
-
-def side_by_side(jobs: Sequence[Callable[[], T]], bags: Bags) -> list[T]:
-    """Run jobs that each work through `bags`: at the same time, where that is safe and pays."""
-    # Past one block, each job can keep the cores busy by itself, in less memory.
-    pays = _VALUES_WORTH_THREADS < bags.n_instances * bags.n_features < BLOCK_VALUES
-    is_safe = len(bags) <= BLOCK_BAGS and not bags.is_lazy and effective_n_jobs(None) == 1
-    return thread_map(call, jobs, pays=pays and is_safe)
-
-
-def held_for_device(bags: Bags) -> Bags:
-    """Read lazy bags once if memory is ample: a device would spend each pass waiting for files."""
-    n_values = bags.n_instances * bags.n_features
-    if not (current_device() and bags.is_lazy) or 8 * n_values > memory_limit() / 2:
-        return bags
-    matrix = np.empty((bags.n_instances, bags.n_features), bags[0].dtype)
-
-    def fill(block: Bags, starts: Any) -> bool:
-        matrix[starts[0] : starts[0] + block.n_instances] = block.instances
-        return np.can_cast(block.instances.dtype, matrix.dtype)
-
-    is_exact = all(_in_waves(fill, bags, [bags.offsets], bags.block_slices()))
-    return bags.with_instances(matrix) if is_exact else bags
 
 
 def _in_waves(

@@ -3,9 +3,8 @@ import pytest
 from scipy.special import expit
 
 from bagwise import BagClassifier, Bags, BagwiseWarning
-from bagwise.core.pooled_ridge import PooledRidge, Ranks
 from bagwise.embedding import plan
-from bagwise.embedding.scaling import ZScores
+from bagwise.embedding.scaling import Ranks, ZScores
 from bagwise.tasks.predictions import prediction_table
 
 
@@ -93,7 +92,7 @@ def test_many_lazy_bags_are_measured_against_a_few_anchors(monkeypatch):
     bags, y = with_keys(150, 0)
     lazy = Bags.from_loaders([bag.copy for bag in bags], bags.sizes, 8)
     model = BagClassifier(landmarks=64).fit(lazy, y)
-    assert len(model.stack_.members[1].anchors) == 40
+    assert len(model.stack_.members["pooled ranks"].anchors) == 40
     assert model.score(*with_keys(60, 1)) > 0.95
 
 
@@ -116,6 +115,7 @@ def test_ranked_member_ignores_a_monotone_change_of_units():
     points, codes = rng.normal(size=(40, 1, 3)), np.arange(40) % 2
 
     def held_out(bags):
-        return PooledRidge.on_ranks(BagClassifier()._training(bags, np.eye(2)[codes], codes))[1]
+        model = BagClassifier().fit(bags, codes)
+        return model.stack_.members["pooled ranks"].scores(model.stack_.reduction.reduce(bags))
 
     np.testing.assert_allclose(held_out(Bags(np.exp(points))), held_out(Bags(points)), atol=1e-6)

@@ -42,9 +42,9 @@ def test_writes_instances_and_a_report_that_agree_with_the_table(run, data, tmp_
     files = ["-o", out, "--instances", instances, "--report", page]
     assert not run("find", data, "--positive", "rare", "--prior", 0.2, *files).code
     table = rows(out.read_text())
-    assert [row["prediction"] for row in table] == ["rare"] * 10 + ["not rare"] * 40
+    assert [row["prediction"] for row in table] == ["rare"] * 10 + ["unlikely"] * 40
     assert all(row["bag"] != row["similar_1"] for row in table)
-    assert table[0]["similar_1"].startswith("keyed")
+    assert {row["similar_1"] for row in table} <= {f"keyed-{at}" for at in range(0, 60, 6)}
     called = [row for row in rows(instances.read_text()) if row["prediction"] == "rare"]
     assert {row["bag"] for row in called} == {row["bag"] for row in table[:10]}
     strongest = sorted(called, key=lambda row: float(row["score"]))[-10:]
@@ -86,5 +86,31 @@ def test_rejected_bags_never_return_however_their_label_is_typed(run, data, tmp_
     assert {row["bag"] for row in rows(result.out)} == set(ids) - {ids[i] for i in typed}
     assert len(rows((tmp_path / "i.csv").read_text())) == 4 * 52
     assert "empty label" not in result.err
-    assert "of the 52 unchecked bags are positive" in result.err
-    assert "as --negative" in run("find", data, *options).err
+    assert "52 unread bags" in result.err
+    assert "such as 'no' means" in run("find", data, *options).err
+
+
+def test_articles_are_ranked_on_their_words_and_carry_their_titles(run, tmp_path):
+    lines = ["id,title,abstract,doi,label"]
+    for at in range(60):
+        topic = "蜜蜂与农药的研究" if at % 6 == 0 else ["银行利率的研究", "足球比赛的研究"][at % 2]
+        label = "include" if at in (0, 6) else "exclude" if at == 1 else ""
+        lines.append(f"p{at},第{at}篇,本文是关于{topic}之{at}号报告,10.1/{at},{label}")
+    (tmp_path / "papers.csv").write_text("\n".join(lines), "utf-8")
+    options = ["--positive", "include", "--negative", "exclude", "--encoder", "tfidf"]
+    result = run("find", tmp_path / "papers.csv", *options, "--instances", tmp_path / "i.csv")
+    table = rows(result.out)
+    assert {row["title"] for row in table[:8]} == {f"第{at}篇" for at in range(12, 60, 6)}
+    assert all(row["doi"] == f"10.1/{row['bag'][1:]}" for row in table)
+    assert {row["prediction"] for row in table} == {"undecided"}
+    assert {row["similar_1"] for row in table} <= {"p0", "p6"}
+    best = max(rows((tmp_path / "i.csv").read_text()), key=lambda row: float(row["score"]))
+    assert (best["instance"], int(best["bag"][1:]) % 6) == ("1", 0)
+    assert "Read at least the top" in result.err
+
+
+@pytest.mark.parametrize("command", [[], ["find"], ["review"]])
+def test_help_shows_no_type_for_a_switch(run, command):
+    shown = run(*command, "--help").out
+    assert "--help" in shown
+    assert "bool" not in shown.lower()

@@ -51,7 +51,7 @@ def test_shows_groups_split_and_unused_columns_then_names_bad_files(run, tmp_pat
         "patient,label,split,age\np,x,train,3\nq,y,test,4\n"
     )
     result = run("inspect", slides, "--labels", cases, "--labels", people)
-    for fact in ("2 (column 'patient')", "1 in 'test', 2 in 'train'", "Unused columns: 'age'."):
+    for fact in ("2 (column 'patient')", "1 in 'test', 2 in 'train'", "unused     'age' in people"):
         assert fact in result.out
     assert result.code == 1
     assert "b.npy: It has NaN" in result.err
@@ -73,3 +73,23 @@ def test_encoding_a_table_of_documents_keeps_its_split(run, tmp_path):
     )
     assert run("encode", papers, "--encoder", "tfidf", "-o", tmp_path / "bags.npz").code == 0
     assert "1 in 'test', 2 in 'train'" in run("inspect", tmp_path / "bags.npz").out
+
+
+def test_commands_state_their_guesses_and_a_model_shows_them(run, tmp_path):
+    rng = np.random.default_rng(0)
+    rows = (
+        f"s{n // 3},{'xy'[n // 3 % 2]},{rng.random():.3f},{rng.random():.3f}" for n in range(72)
+    )
+    (data := tmp_path / "cells.csv").write_text("\n".join(["slide,class,u,v", *rows]))
+    fitted = run("fit", data, "--transform", "arcsinh", "-o", model := tmp_path / "model")
+    assert "Guessed for cells.csv: bag = 'slide'; label = 'class'." in fitted.err
+    shown = run("inspect", model).out
+    for fact in (
+        "OpenSet",
+        "'u', 'v'",
+        "arcsinh(value / 5)",
+        "--bag-column 'slide'",
+        "24 bags",
+        "%",
+    ):
+        assert fact in shown

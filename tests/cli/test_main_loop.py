@@ -67,7 +67,7 @@ def test_update_takes_teaching_back_and_keeps_the_model_that_it_replaces(run):
     run("fit", "train.csv", "-o", "m")
     before, first = Path("m").read_bytes(), bagwise.load_model("m").taught()["bag"][0]
     said = run("update", "m", "-o", "m", "--rename", "Copepod=crustacean", "--forget", first).err
-    assert "\nRenamed copepod to crustacean.\nBags held: diatom 20 to 19.\n" in said
+    assert "\nRenamed copepod to crustacean.\n  diatom: 19 bags (was 20)\n" in said
     assert Path("m.previous").read_bytes() == before
     said = run("update", "m", "-o", "merged", "--rename", "ciliate=crustacean").err
     assert said.startswith("Merged ciliate into crustacean.\nSaved")
@@ -176,7 +176,8 @@ def test_a_mistake_is_one_message_and_loses_nothing(run, arguments, message):
 
 def test_demo_measures_both_jobs_and_shows_digits(run):
     printed = run("demo").out
-    assert float(re.search(r"OpenSetClassifier +([\d.]+)%", printed)[1]) > 80
+    alone = float(re.search(r"OpenSetClassifier +([\d.]+)%", printed)[1])
+    assert 80 < alone < float(re.search(r"with --adapt +([\d.]+)%", printed)[1])
     assert float(re.search(r"PUClassifier +([\d.]+)", printed)[1]) > 0.9
     assert 'class="glyphs"' in Path("bagwise-demo.html").read_text("utf-8")
 

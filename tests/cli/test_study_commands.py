@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from bagwise import load_model, read_bags
+from bagwise import BagClassifier, load_model, read_bags
 
 
 def slides(path, prefix="s", seed=0, classes=("normal", "tumour"), **columns):
@@ -62,7 +62,7 @@ def test_predict_scores_only_the_test_bags_and_counts_an_unknown_class_as_novel(
     truth = np.array(["normal", "tumour", "novel"])[np.arange(48) // 2 % 3]
     is_right = table(result)["prediction"].to_numpy() == truth
     assert "16 labelled bags marked test (8 groups)" in result.err
-    assert f"bag    {is_right[32:].mean():.3f} (" in result.err
+    assert f"bag {is_right[32:].mean():.3f} (" in " ".join(result.err.split())
 
 
 def test_instances_have_a_score_for_each_class(run, tmp_path):
@@ -79,7 +79,6 @@ def test_instances_have_a_score_for_each_class(run, tmp_path):
     ("options", "message"),
     [
         (["--protocol", "split"], "--split-column"),
-        (["--protocol", "novel", "--predictions", "rows.csv"], "--predictions does not apply"),
         (["--protocol", "pu", "--test", "other.csv"], "--test does not apply"),
         (["--measure", "luck"], "balanced_accuracy"),
     ],
@@ -132,3 +131,44 @@ def test_a_cohort_may_lack_an_ignored_column_and_is_told_that_it_lacks_groups(ru
     plain, keen = run(*command), run(*command, "--sensitivity", "tumour=95%")
     assert "test has no groups, so nothing shows" in plain.err
     assert table(keen)["sensitivity_tumour"][0] > table(plain)["sensitivity_tumour"][0]
+
+
+def test_an_unused_column_that_predicts_the_label_is_told_once_and_first(run, tmp_path):
+    data = slides(tmp_path / "d.csv")
+    run_day = pl.col("label").replace({"normal": "Monday", "tumour": "Friday"})
+    pl.read_csv(data).with_columns(day=run_day).write_csv(data)
+    command = "evaluate", data, "--folds", "2", "--method", "pooling"
+    err = run(*command).err
+    lines = err[err.index("pooling reaches") :].splitlines()
+    assert lines[1].startswith("Caution: the column 'day' alone predicts the label, with AUC 1.000")
+    assert err.count("Caution") == 1
+    assert not any("'label'" in line or "'patient'" in line for line in lines)
+    assert "Caution" not in run(*command, "--no-confounders").err
+
+
+@pytest.mark.parametrize(
+    ("options", "case"), [(["novel"], "novel_class"), (["pu", "--positive", "tumour"], "prior")]
+)
+def test_every_protocol_writes_its_predictions_and_curves(run, tmp_path, options, case):
+    data = slides(
+        tmp_path / "d.csv", classes=("normal", "tumour", "other")[: 2 + (case != "prior")]
+    )
+    rows, page = tmp_path / "rows.csv", tmp_path / "page.html"
+    outputs = "--predictions", rows, "--report", page, "--splits", tmp_path / "splits.csv"
+    method = "pu-skc" if case == "prior" else "ovr-mil"
+    table(
+        run("evaluate", data, "--protocol", *options, "--method", method, "--repeats", 1, *outputs)
+    )
+    counts = pl.read_csv(rows).group_by(case, maintain_order=True).len()
+    assert counts.rows() == pl.read_csv(tmp_path / "splits.csv")[case, "n_test"].rows()
+    assert "ROC curves of the" in page.read_text()
+
+
+@pytest.mark.parametrize("n_trained", [16, 48])
+def test_predict_does_not_score_bags_that_trained_the_model(run, tmp_path, monkeypatch, n_trained):
+    data, model = slides(tmp_path / "d.csv"), tmp_path / "m.bagwise"
+    run("fit", data, "--closed", "-o", model)
+    monkeypatch.setattr(BagClassifier, "was_trained_on", lambda *_: np.arange(48) < n_trained)
+    err = run("predict", model, data).err
+    assert f"{n_trained} of the 48 labelled bags trained this model" in err
+    assert ("Scored on the 32 other labelled bags" in err) == ("AUC" in err) == (n_trained < 48)

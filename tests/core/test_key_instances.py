@@ -4,9 +4,9 @@ from scipy.optimize import approx_fprime
 from scipy.special import logsumexp
 
 import bagwise
-from bagwise import BagClassifier, Bags, OpenSetClassifier
-from bagwise.core import key_instances
-from bagwise.core.sketch import Sketch
+from bagwise import BagClassifier, BagRegressor, Bags, OpenSetClassifier
+from bagwise.core.members import instance_scorer, key_instances
+from bagwise.embedding.sample import Sample
 from bagwise.solvers.soft_maximum import fit_soft_maximum
 
 pytestmark = pytest.mark.filterwarnings("ignore::bagwise.BagwiseWarning")
@@ -38,21 +38,21 @@ def test_the_solver_ends_where_a_direct_formula_is_flat():
     )
 
 
-def test_a_sketch_estimates_sums_without_bias_and_keeps_what_matters():
+def test_a_thinned_sample_estimates_sums_without_bias_and_keeps_what_matters():
     rng = np.random.default_rng(0)
     values = np.tile(np.r_[50.0, rng.random(29)], 2000)
-    whole = Sketch(values[:, None], np.full(2000, 30), np.full(len(values), 1 / 30))
+    whole = Sample.from_rows(values[:, None], np.full(2000, 30), np.full(len(values), 1 / 30))
     thin = whole.thinned(values, 6, rng)
-    assert thin.instances[:, 0] @ thin.weights / 2000 == pytest.approx(values.mean(), rel=0.02)
-    assert np.sum(thin.instances == 50) == 2000
+    assert thin.bags.instances[:, 0] @ thin.weights / 2000 == pytest.approx(values.mean(), rel=0.02)
+    assert np.sum(thin.bags.instances == 50) == 2000
 
 
 @pytest.mark.parametrize("kind", [BagClassifier, OpenSetClassifier])
-@pytest.mark.parametrize("sketched", [False, True])
-def test_one_key_among_rare_distractions_decides_and_is_pointed_at(kind, sketched, monkeypatch):
+@pytest.mark.parametrize("thinned", [False, True])
+def test_one_key_among_rare_distractions_decides_and_is_pointed_at(kind, thinned, monkeypatch):
     bags, y = haystacks(100, 0)
-    if sketched:
-        monkeypatch.setattr(key_instances, "_TRAINING_ROWS", 1200)
+    if thinned:
+        monkeypatch.setattr(instance_scorer, "_TRAINING_ROWS", 2400)
         bags = Bags.from_loaders([bag.copy for bag in bags], bags.sizes, 12)
     model, (test, truth) = kind().fit(bags, y), haystacks(200, 1)
     assert np.mean(model.class_scores(test).argmax(axis=1) == truth) > 0.9
@@ -78,7 +78,5 @@ def test_keys_carry_a_number_and_unknown_targets_are_left_out():
     bags, y = haystacks(300, 0, 3)
     rng = np.random.default_rng(0)
     targets = (np.array([0, 1.5, -1.5])[y] + 0.3 * rng.normal(size=300))[:, None]
-    given = np.where(np.arange(200)[:, None] % 4, targets[:200], np.nan)
-    model = BagClassifier()
-    model._fit_stack(model._training(bags[:200], given, 0 * y[:200], penalty=(0.1, 1)), bags.ids)
-    assert np.mean((model.stack_.scores(bags[200:]) - targets[200:]) ** 2) < 0.35 * targets.var()
+    model = BagRegressor().fit(bags[:200], np.where(np.arange(200) % 4, targets[:200, 0], np.nan))
+    assert np.mean((model.predict(bags[200:]) - targets[200:, 0]) ** 2) < 0.35 * targets.var()

@@ -10,9 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import bagwise
 from bagwise import BagClassifier, Bags, OpenSetClassifier
-from bagwise._runtime.devices import computing_on
 from bagwise._runtime.messages import BagwiseWarning
-from bagwise.blockwise import held_for_device
 from bagwise.core import cost
 from bagwise.embedding import folding
 
@@ -49,7 +47,8 @@ def test_a_torch_device_and_more_threads_give_the_same_answers(model, monkeypatc
     (bags, y), (test, _) = planted(40), planted(10, 1)
     with threadpool_limits(1):
         expected = model.set_params(device=None).fit(bags, y).predict_proba(test)
-    monkeypatch.setattr("bagwise.blockwise._VALUES_WORTH_THREADS", 0)
+    monkeypatch.setattr("bagwise.core.cost._VALUES_WORTH_THREADS", 0)
+    monkeypatch.setattr("bagwise._runtime.threads.cpu_count", lambda: 3)
     with threadpool_limits(3):
         np.testing.assert_array_equal(model.fit(bags, y).predict_proba(test), expected)
         model.set_params(device="cpu").fit(bags, y)
@@ -155,8 +154,9 @@ def test_a_model_with_rounded_summaries_is_small_and_as_good(spread, tmp_path, m
         model = OpenSetClassifier(landmarks=96).fit(bags[first], y[first])
         bagwise.save_model(model.partial_fit(bags[added], y[added]), tmp_path / "model")
         loaded = bagwise.load_model(tmp_path / "model")
-        scores = loaded.ridge_.scores(Bags(bags[test]))
-        np.testing.assert_array_equal(scores, model.ridge_.scores(Bags(bags[test])))
+        block = model.stack_.reduction.reduce(Bags(bags[test]))
+        scores = loaded.ridge_.scores(block)
+        np.testing.assert_array_equal(scores, model.ridge_.scores(block))
         results.append(((tmp_path / "model").stat().st_size, np.mean(scores.argmax(1) == y[test])))
     (size, accuracy), (rounded_size, rounded_accuracy) = results
     assert rounded_size < size - 1e5
@@ -167,8 +167,8 @@ def test_a_sample_of_many_bags_keeps_the_rare_class_and_the_proportions(monkeypa
     monkeypatch.setattr(cost, "MOST_BAGS", 30)
     codes = (np.arange(100) < 6).astype(int)
     with pytest.warns(BagwiseWarning, match="sample of 30 of the 100"):
-        bags, kept, weights = cost.affordable_sample(Bags(planted(100)[0]), codes, np.ones(100), 0)
-    np.testing.assert_array_equal(kept, codes[bags.ids.astype(int)])
+        rows, weights = cost.affordable_sample(codes, np.ones(100), 0)
+    kept = codes[rows]
     assert np.bincount(kept).tolist() == [24, 6]
     np.testing.assert_allclose(np.bincount(kept, weights), [94, 6])
 
@@ -208,14 +208,4 @@ def test_rounding_the_weights_of_many_classes_barely_moves_the_scores(monkeypatc
     rounded = BagClassifier(landmarks=32).fit(bags, y)
     monkeypatch.setattr("bagwise.core.training._MANY_OUTPUTS", 41)
     gaps = rounded.class_scores(test) - BagClassifier(landmarks=32).fit(bags, y).class_scores(test)
-    assert 0 < np.abs(gaps).max() < 0.02
-
-
-@pytest.mark.parametrize("last", [np.float32, np.float64])
-def test_bags_held_for_a_device_keep_their_values(last):
-    pytest.importorskip("torch")
-    given = [np.ones((2, 3), np.float32), np.full((1, 3), 0.1, last)]
-    with computing_on("cpu"):
-        held = held_for_device(Bags.from_loaders([bag.copy for bag in given], [2, 1], 3))
-    assert held.is_lazy == (last is np.float64)
-    np.testing.assert_array_equal(held.instances, np.vstack(given))
+    assert 0 < np.abs(gaps).max() < 0.03

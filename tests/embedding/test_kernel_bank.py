@@ -8,8 +8,10 @@ from scipy.spatial.distance import cdist
 from bagwise import Bags
 from bagwise._splitting.identity import families_of
 from bagwise.embedding import bank_fitting, landmark_space, plan
-from bagwise.embedding.scaling import Moments
-from bagwise.embedding.views import GAMMAS, SCALINGS
+from bagwise.embedding.reduction import Reduction
+from bagwise.embedding.sample import Sample
+from bagwise.embedding.scaling import SCALINGS, Moments
+from bagwise.embedding.views import GAMMAS
 
 WEIGHTINGS = ("uniform", "rarity")
 KERNELS = list(product(SCALINGS, GAMMAS, WEIGHTINGS))
@@ -24,20 +26,23 @@ def make_bags(n_bags, seed, sizes=(1, 7)):
 TRAIN, TEST = make_bags(24, 0), make_bags(5, 1)
 
 
-def draw_plan(bags, landmarks="auto", strata=None, earlier=None):
-    strata = np.zeros(len(bags), int) if strata is None else strata
-    families = families_of(bags) if earlier is None else np.arange(len(strata))
-    return plan.Plan.draw(bags, families, strata, landmarks, np.random.default_rng(0), earlier)
+reduced = Reduction().reduce
+
+
+def draw_plan(bags, landmarks="auto", strata=None):
+    strata, rng = np.zeros(len(bags), int) if strata is None else strata, np.random.default_rng(0)
+    count, reserved = plan.count_landmarks(bags, landmarks), plan.reserve(bags, strata, rng)
+    return plan.Plan.draw(count, families_of(bags), strata, reserved, plan.N_ANCHORS, rng)
 
 
 def fit_bank(bags, **settings):
     return bank_fitting.fit_bank(
-        bags, Moments.of(bags), draw_plan(bags, **settings), np.random.default_rng(0)
+        reduced(bags), Moments.of(bags), draw_plan(bags, **settings), np.random.default_rng(0)
     )
 
 
 def all_kernels(bank, bags):
-    return np.concatenate([bank.kernels(view, bags, bank.anchors) for view in (0, 1)])
+    return np.concatenate([bank.kernels(view, reduced(bags), bank.anchors) for view in (0, 1)])
 
 
 def direct_kernel(bank, index, bag, others, factors=1.0):
@@ -46,7 +51,7 @@ def direct_kernel(bank, index, bag, others, factors=1.0):
     view = bank.space.views[SCALINGS.index(scaling)]
 
     def weighted(instances):
-        weights = view.weights(Bags([instances]))[WEIGHTINGS.index(weighting)]
+        weights = view.weights(Sample.of(Bags([instances])))[WEIGHTINGS.index(weighting)]
         return (instances - view.scaler.centre) / view.scaler.scale, weights
 
     def inner(a, b):
@@ -75,12 +80,12 @@ def test_kernels_match_the_formula(landmarks, tolerance):
 def test_instance_scores_are_shares_of_the_output_plus_finite_differences():
     bank, _ = fit_bank(TRAIN)
     weights = np.random.default_rng(0).normal(size=(len(KERNELS), len(TRAIN), 2))
-    scores = TEST.split(bank.instance_scores(TEST, weights, np.eye(2)[np.arange(5) % 2]))
+    scores = TEST.split(bank.instance_scores(reduced(TEST), weights, np.eye(2)[np.arange(5) % 2]))
     bag, expected = TEST[1], np.zeros(len(TEST[1]))
     assert len(bag) > 1
     for index, (scaling, _, weighting) in enumerate(KERNELS):
         view = bank.space.views[SCALINGS.index(scaling)]
-        share = view.weights(TEST[[1]])[WEIGHTINGS.index(weighting)]
+        share = view.weights(Sample.of(TEST[[1]]))[WEIGHTINGS.index(weighting)]
         nudges = [1.0, *(1 + 1e-6 * np.eye(len(bag)))]
         outputs = [direct_kernel(bank, index, bag, TRAIN, n) @ weights[index, :, 1] for n in nudges]
         expected += share * outputs[0] + (np.array(outputs[1:]) - outputs[0]) / 1e-6
@@ -92,10 +97,12 @@ def test_landmark_instance_scores_approach_the_exact_ones_and_sum_to_the_output(
     exact, linear = (fit_bank(train, landmarks=each)[0] for each in (False, True))
     exact = replace(exact, bandwidths=linear.bandwidths)
     weights = np.random.default_rng(0).normal(size=(len(KERNELS), len(train), 1))
-    expected, found = (b.instance_scores(TEST, weights, np.ones((5, 1))) for b in (exact, linear))
+    expected, found = (
+        b.instance_scores(reduced(TEST), weights, np.ones((5, 1))) for b in (exact, linear)
+    )
     assert np.corrcoef(expected, found)[0, 1] > 0.98
     totals = np.bincount(TEST.bag_index, found)
-    np.testing.assert_allclose(totals, linear.scores(TEST, weights)[:, 0], atol=1e-3)
+    np.testing.assert_allclose(totals, linear.scores(reduced(TEST), weights)[:, 0], atol=1e-3)
 
 
 def test_large_bags_are_embedded_in_pieces_whatever_their_order(monkeypatch):
@@ -112,13 +119,12 @@ def test_large_bags_are_embedded_in_pieces_whatever_their_order(monkeypatch):
 
 def test_further_landmarks_leave_kernels_to_earlier_bags_alone():
     bank, _ = fit_bank(TRAIN, landmarks=30)
-    strata = np.repeat([0, 1], 24)
-    added = make_bags(24, 3)
-    more = draw_plan(added, 30, strata, np.zeros(24, bool))
+    added = reduced(make_bags(24, 3))
+    more = draw_plan(make_bags(48, 4), 15)
     rng = np.random.default_rng(0)
     extended, _ = bank_fitting.extend_bank(bank.space, np.arange(24), added, more, rng)
     assert len(extended.space.landmarks) == 45
-    before, after = (b.space.cosines(0, TEST, np.arange(24)) for b in (bank, extended))
+    before, after = (b.space.cosines(0, reduced(TEST), np.arange(24)) for b in (bank, extended))
     np.testing.assert_allclose(after, before, atol=1e-4)
 
 

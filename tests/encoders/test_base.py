@@ -3,6 +3,7 @@ import sys
 import numpy as np
 import pytest
 from joblib import parallel_config
+from sklearn import config_context
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
@@ -164,3 +165,18 @@ class TestCache:
         cache_folder().write_text("a file in the way")
         with pytest.warns(BagwiseWarning, match="cannot be cached"):
             assert len(SBNEncoder().transform(photographs)) == 10
+
+
+def test_an_encoder_gives_bags_when_scikit_learn_is_set_to_give_data_frames():
+    pytest.importorskip("pandas")
+    texts = ["A goal.\n\nThe match was drawn.", "A goal won the match.", "The bank won."]
+    expected = TfidfEncoder().fit(texts).transform(texts).instances
+    with config_context(transform_output="pandas"):
+        pipeline = make_pipeline(TfidfEncoder()).set_output(transform="pandas").fit(texts)
+        np.testing.assert_array_equal(pipeline.transform(texts).instances, expected)
+
+
+def test_text_without_spaces_is_encoded_by_its_letters():
+    texts = ["蜜蜂与农药", "农药伤害蜜蜂", "银行利率上升", "利率与银行"]
+    rows = TfidfEncoder().fit(texts).transform(texts).instances
+    assert np.argsort(rows @ rows.T, axis=1)[:, -2].tolist() == [1, 0, 3, 2]

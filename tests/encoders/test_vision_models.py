@@ -144,6 +144,52 @@ def test_a_timm_model_gets_its_own_statistics_and_pooling(tmp_path):
         features(tmp_path)
 
 
+def save_timm(folder, built, stated):
+    """Save a network `built` with some arguments, under a configuration that has `stated`."""
+    timm = pytest.importorskip("timm")
+    network = timm.create_model("test_vit", **built).eval()
+    timm.models._hub.save_for_hf(network, folder, safe_serialization=True)
+    config = json.loads((folder / "config.json").read_text())
+    config.pop("model_args", None)
+    (folder / "config.json").write_text(json.dumps(config | stated))
+    return network
+
+
+def test_a_timm_model_is_built_with_the_arguments_beside_its_architecture(tmp_path):
+    torch, arguments = pytest.importorskip("torch"), {"init_values": 0.3, "img_size": 32}
+    network = save_timm(tmp_path, arguments, arguments | {"model_args": {"num_classes": 0}})
+    with torch.no_grad():
+        hidden = network.forward_features(torch.tensor(PIXELS.T / 127.5 - 1).float().mT[None])
+        expected = network.forward_head(hidden, pre_logits=True)
+    bags = ImageEncoder(model=tmp_path, patches=1, image_size=32).transform([PIXELS])
+    np.testing.assert_allclose(bags.instances, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("built", "stated", "reason"),
+    [
+        ({"init_values": 1e-5}, {}, "no place for blocks.0.ls1"),
+        ({"img_size": 96}, {}, "Loading it failed"),
+        ({}, {"model_args": {"global_pool": ""}}, "how its tokens are pooled"),
+    ],
+)
+def test_a_timm_model_that_needs_its_own_code_is_refused(tmp_path, built, stated, reason):
+    save_timm(tmp_path, built, stated)
+    with pytest.raises(ValueError, match=f"code of their own.*{reason}"):
+        features(tmp_path)
+
+
+def test_a_full_device_is_not_blamed_on_the_size_that_a_model_was_trained_at(save, monkeypatch):
+    torch = pytest.importorskip("torch")
+
+    def overflow(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    monkeypatch.setattr("bagwise.encoders.vision_models._plain_pooling", overflow)
+    with pytest.raises(MemoryError, match="ran out of memory"):
+        features(save("vit", **HALVES))
+
+
 def test_a_timm_model_says_how_to_install_timm(transformers, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
     (tmp_path / "config.json").write_text('{"architecture": "resnet18", "pretrained_cfg": {}}')

@@ -78,7 +78,7 @@ def test_the_milble_protocol_copies_with_noise_and_counts_the_twins(noise):
     assert spread == pytest.approx(expected, rel=0.15)
     if noise == "relative":
         nearest = np.abs(test[:, None] - train).max(axis=2).min(axis=1)
-        assert fold.facts["test_twins"] == np.sum(nearest < 0.15)
+        assert fold.facts["has_twin"].tolist() == (nearest < 0.15).tolist()
 
 
 @pytest.mark.parametrize("mixed", [False, True])

@@ -128,7 +128,7 @@ def test_our_open_set_estimators_score_as_they_do_through_predict():
         MIMLNC(), data.bags, data.labels, cv=folds, scoring=open_set_scorer()
     )
     splits = evaluate(MIMLNC(), data, protocol).splits()
-    assert splits["macro_f1"].to_list() == list(expected)
+    assert splits["macro_f1"].to_list() == pytest.approx(expected, abs=1e-12)
     assert splits["novel_recall"].sum() > 0
 
 

@@ -18,10 +18,12 @@ from sklearn.preprocessing import FunctionTransformer
 
 from bagwise import Bags
 from bagwise.evaluation import CrossValidation, Dataset, evaluate, findings
+from bagwise.evaluation.differences import swap_test
 from bagwise.evaluation.study import Study
 from bagwise.report.evaluation_page import write_evaluation_report
 from bagwise.tasks import TASKS
-from bagwise.tasks.study import Key, Measure, StudyTask
+from bagwise.tasks.scoring.base import Key, Measure, Scoring
+from bagwise.tasks.task import Task
 
 pytestmark = pytest.mark.filterwarnings("ignore:In fold")
 
@@ -46,7 +48,8 @@ def study_of(truth, predicted, families=None, chances=None):
         answers |= {"probability_0": 1 - chances, "probability_1": chances}
     groups = None if families is None else families.astype(str)
     families = np.arange(n) if families is None else families
-    return Study(TASKS["closed"], truth, answers, families, groups, np.zeros(n, int), truth)
+    scoring = TASKS["closed"].scoring.fitted_to(truth)
+    return Study(scoring, truth, answers, np.arange(n), families, groups, np.zeros(n, int))
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -79,7 +82,7 @@ def test_a_weight_counts_as_that_many_copies_even_with_tied_scores():
     rng = np.random.default_rng(0)
     truth, counts, chances = rng.integers(2, size=40), rng.integers(3, size=40), rng.random(40)
     study = study_of(truth, chances.round().astype(int), chances=chances.round(1))
-    weighed = study.task.figures(truth, study.answers, counts[None].astype(float), truth)
+    weighed = study.weighed(counts[None].astype(float))
     repeated = study[np.repeat(np.arange(40), counts)].values
     assert {key: values[0] for key, values in weighed.items()} == pytest.approx(repeated)
     auc = metrics.roc_auc_score(truth, chances.round(1), sample_weight=counts)
@@ -124,7 +127,7 @@ def test_the_swap_test_of_accuracy_is_mcnemars(n, tolerance):
     truth = np.arange(n) % 2
     first, second = (study_of(truth, truth ^ np.isin(np.arange(n), w)) for w in ([0], range(1, 7)))
     expected = stats.binomtest(1, 7).pvalue
-    assert first.swap_test(second, Key("accuracy")) == pytest.approx(expected, abs=tolerance)
+    assert swap_test(first, second, Key("accuracy"))[0] == pytest.approx(expected, abs=tolerance)
 
 
 def test_the_swap_test_of_auc_ignores_the_scale_of_the_scores():
@@ -132,8 +135,8 @@ def test_the_swap_test_of_auc_ignores_the_scale_of_the_scores():
     first, same, perfect = (
         study_of(truth, truth, chances=each) for each in (chances, chances / 9, truth / 9)
     )
-    assert first.swap_test(same, Key("auc")) == 1
-    assert first.swap_test(perfect, Key("auc")) < 0.01
+    assert swap_test(first, same, Key("auc"))[0] == 1
+    assert swap_test(first, perfect, Key("auc"))[0] < 0.01
 
 
 def test_val_bags_train_and_unmarked_bags_are_left_out():
@@ -209,8 +212,8 @@ def test_the_heading_has_the_folds_that_ran_and_the_groups():
     [
         (LOGISTIC, 1, "a and b tie on accuracy."),
         (GUESS, 1, "a is better than b in accuracy"),
-        (GUESS, 4, "No method is clearly the best"),
-        (GUESS, 6, "a is better than b in accuracy (p = 0.0312)"),
+        (GUESS, 3, "In accuracy, a is better than b on each of these 3 data sets"),
+        (GUESS, 6, "a is better than b in accuracy (p = 0.031)"),
     ],
 )
 def test_one_verdict_comes_first(other, n_sets, opening):
@@ -225,25 +228,31 @@ def test_giving_up_a_rare_class_does_not_win():
     methods = {"guess": GUESS, "weighted": on_means(LogisticRegression(class_weight="balanced"))}
     results = evaluate(methods, (bags[kept], y[kept]), CrossValidation(folds=3))
     assert results.scores().argmax() == 0
-    assert findings.ranked_methods(results)[0] == "weighted"
+    assert results.ranked_methods()[0] == "weighted"
 
 
 def test_a_task_of_numbers_needs_only_its_answers_and_measures(tmp_path, monkeypatch):
-    class Numbers(StudyTask):
-        name, headline, headings = "numbers", "error", {"error": "error"}
+    class Errors(Scoring):
+        headline = signal = "error"
         measures = {"error": Measure("error", is_main=True, interval="percentile", is_loss=True)}
-        fit = table = summary = inner_score = SimpleNamespace()
-
-        def strata(self, targets):
-            return targets > np.median(targets)
+        inner_score = SimpleNamespace()
 
         def answers(self, model, bags, targets):
             return {"prediction": model.predict(bags)}
 
-        def figures(self, truth, answers, weights, targets):
-            return {
-                Key("error"): weights @ abs(truth - answers["prediction"]) / weights.sum(axis=1)
-            }
+        def figures(self, truth, answers, weights):
+            errors = abs(truth - answers["prediction"])
+            return {Key("error"): weights @ errors / weights.sum(axis=1)}
+
+        def chance(self, truth):
+            return {Key("error"): abs(truth - truth.mean()).mean()}
+
+    class Numbers(Task):
+        name, learns_from, scoring = "numbers", "numbers", Errors()
+        fit = table = summary = SimpleNamespace()
+
+        def strata(self, targets):
+            return targets > np.median(targets)
 
     class Line(LinearRegression):
         task = "numbers"

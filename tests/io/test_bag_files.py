@@ -238,7 +238,7 @@ def test_anndata(tmp_path):
     cells.obsm["X_pca"], cells.obsm["spatial"] = X[:, :2] / 2, np.arange(12).reshape(6, 2)
     cells.layers["log"] = np.log1p(X)
     cells.write_h5ad(tmp_path / "cells.h5ad")
-    bags, y = read_bags(tmp_path / "cells.h5ad", label_column="disease")
+    bags, y = read_bags(tmp_path / "cells.h5ad", label_column="disease", transform="none")
     assert (bags.ids.tolist(), y.tolist()) == (["01", "1"], ["yes", "no"])
     assert (bags.feature_names, bags.groups.tolist()) == (("CD3", "CD4", "CD8"), ["d", "d"])
     assert bags.origins["x"].tolist() == [0, 4, 8, 2, 6, 10]

@@ -67,7 +67,7 @@ def test_text_formats(read, name):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("3,4", "3,?", r"'f 2' in line 11 \(bag 'a'\) is empty"),
+        ("3,4", "3,?", r"'f 2' in line 11 \(bag 'a'\)"),
         ("3,4", "3", "bag 'a' in line 11 has 1 value"),
         ("'5, 6.5'", "''", "Bag 'b' in line 12 is empty"),
         ("@data", "", "Line 11 is not part of an ARFF header"),
@@ -113,7 +113,7 @@ def test_c45_with_instance_ids_and_instance_labels(read, tmp_path):
     rows = [line.replace(",", f",{n},0.{n},", 1) for n, line in enumerate(FLAT.splitlines(), 1)]
     contents = read("x.data", ".\n".join(rows).replace("3,4,1", "3,4,0"))
     assert_bags(contents)
-    assert "labels instances" in contents.warnings[0]
+    assert "labels instances" in contents.warnings[-1]
 
 
 def cell(values, shape=(-1, 1)):

@@ -88,7 +88,7 @@ def test_slideflows_coordinates_and_folders_of_train_and_test(put, tmp_path):
         put(f"{folder}/s.npy", FEATURES[n])
         put(f"{folder}/s.index.{'npz' if n else 'npy'}", PLACES + n)
     contents = read_contents(tmp_path, subset="train")
-    assert (contents.y.tolist(), contents.bags.provenance) == (["a", "b"], {"centred": True})
+    assert (contents.y.tolist(), contents.bags.provenance["centred"]) == (["a", "b"], True)
     assert contents.bags.origins["x"].tolist() == [0, 2, 4, 1, 3, 5]
 
 
@@ -134,8 +134,10 @@ def test_one_table_for_each_bag(put, tmp_path):
     assert (contents.y.tolist(), contents.bags.origins["x"].tolist()) == (list("aab"), [5, 6, 7, 8])
     assert contents.bags.instances.tolist() == [[0.5, 1], [1.5, 2], [2.5, 3], [3.5, 4]]
     put("b/2.csv", ",coord_x,u,v\n0,8,3.5,\n1,8,3.5,1\n")
+    with pytest.raises(ValueError, match=r"'v' in line 2 \(bag 'b/2'\)"):
+        read_bags(tmp_path)
     put("b/3.csv", ",coord_x,u,w\n0,8,3.5,1\n")
-    with pytest.raises(ValueError, match=r"(?s)b/2.csv: Column 'v' in line 2.*b/3.csv: .*'v', 'w'"):
+    with pytest.raises(ValueError, match=r"b/3.csv: .*'v', 'w'"):
         read_bags(tmp_path)
 
 

@@ -11,7 +11,6 @@ from bagwise.bags import Bags
 from bagwise.cli.data_options import DataOptions
 from bagwise.reading.read import read_contents
 from bagwise.reading.write import write_contents
-from bagwise.tables.ties import Outcomes, find_ties
 
 
 def long_table(sizes=(3,) * 24, seed=100, **per_bag):
@@ -81,7 +80,7 @@ def test_several_splits_are_not_guessed_between(saved):
         saved(long_table(k0=["train", "test"] * 12, k1=["test", "train"] * 12))
     )
     assert contents.split is None
-    assert "`split_column` chooses" in contents.warnings[-1]
+    assert "`split_column` chooses" in " ".join(contents.warnings)
 
 
 def test_splits_side_by_side_keep_each_label_with_its_bag(saved, tmp_path):
@@ -106,10 +105,13 @@ def test_splits_side_by_side_keep_each_label_with_its_bag(saved, tmp_path):
 @pytest.mark.parametrize("name", ["bcr_patient_barcode", "Tier", "n"])
 @pytest.mark.parametrize("ids", [np.arange(24) % 8, [f"T{n % 8}" for n in range(24)]])
 def test_a_column_that_ties_bags_is_the_group_unless_ignored(saved, name, ids):
-    path = saved(long_table(case_id=np.arange(24) + 100, **{name: ids}))
+    own = np.repeat(np.random.default_rng(1).normal(size=(2, 8))[:, np.arange(24) % 8] * 9, 3, 1)
+    frame = long_table(case_id=np.arange(24) + 100, **{name: ids})
+    path = saved(frame.with_columns(pl.col("u") + own[0], pl.col("v") + own[1]))
     contents = read_contents(path)
     assert (contents.bags.groups.tolist(), contents.group_column) == (list(map(str, ids)), name)
-    assert f"Took column {name!r} as the group" in contents.warnings[-1]
+    assert f"group = {name!r}" in contents.schema.describe_guesses()
+    assert not any(f"Left out column {name!r}" in text for text in contents.warnings)
     assert read_contents(path, ignore_columns=name).group_column == "case_id"
 
 
@@ -123,7 +125,7 @@ def test_sites_subtypes_and_measurements_are_no_groups(saved):
     }
     contents = read_contents(saved(long_table((2,) * 60, **columns)))
     assert contents.bags.groups is None
-    assert contents.notes[-1] == "Unused columns: 'site', 'subtype', 'age', 'affinity'."
+    assert list(contents.unused_columns) == ["subtype", "age", "affinity"]
 
 
 @pytest.mark.parametrize("separator", [",", ";"])
@@ -261,9 +263,9 @@ def test_neither_an_arm_nor_an_age_hides_the_patient():
 
 def test_a_rare_class_does_not_make_age_a_patient():
     rng = np.random.default_rng(100)
-    draws = ((rng.integers(40, 85, 1000), rng.random(1000) < 0.06) for _ in range(40))
-    found = [find_ties({"age": age.astype(str)}, Outcomes(y.astype(str)), None) for age, y in draws]
-    assert sum(map(bool, found)) <= 2
+    draws = ((rng.integers(40, 85, 300), rng.random(300) < 0.06) for _ in range(20))
+    frames = (long_table((2,) * 300, age=age, label=y) for age, y in draws)
+    assert all(read_contents(frame).bags.groups is None for frame in frames)
 
 
 @pytest.mark.parametrize(("column", "has_column"), [("cases.submitter_id", False), ("MRN", True)])

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from bagwise import BagClassifier, Bags, save_model, write_bags
+from bagwise.cli.heat_maps import placed_on_slides
 from bagwise.io.geojson import write_geojson
 
 SCORES = [[0.25, -1.0], [np.nan]]
@@ -57,8 +58,22 @@ def test_the_size_comes_from_the_option_or_else_the_files(tmp_path, bags, given,
     [({"centred": True}, [2, 25, 12, 35]), ({"unit": "um", "patch_size_um": 5}, [14, 60, 24, 70])],
 )
 def test_centres_and_microns_become_corners_in_pixels(tmp_path, provenance, box):
-    write_geojson(tmp_path / "h.geojson", slides(provenance=provenance), SCORES, patch_size=10)
-    assert boxes(tmp_path / "h.b.geojson") == [box]
+    one = slides(provenance=provenance)[1:]
+    write_geojson(tmp_path / "h.geojson", one, SCORES[1:], patch_size=10)
+    assert boxes(tmp_path / "h.geojson") == [box]
+
+
+def test_each_slide_has_its_own_scale_and_margin(tmp_path):
+    bags = slides(provenance={"unit": "um", "patch_size_um": 256})
+    with pytest.raises(ValueError, match="differ from slide to slide"):
+        placed_on_slides(bags, 512, None)
+    table = tmp_path / "slides.csv"
+    table.write_text("Slide;MPP;bounds-x;bounds-y\na.svs;0,5;;\nb.mrxs;0,25;20;100\n")
+    write_geojson(tmp_path / "h.geojson", placed_on_slides(bags, None, table), SCORES)
+    assert boxes(tmp_path / "h.a.geojson")[0] == [0, 20, 512, 532]
+    assert boxes(tmp_path / "h.b.geojson") == [[8, 20, 1032, 1044]]
+    with pytest.raises(ValueError, match="no row for 'c'"):
+        placed_on_slides(bags.replace(ids=["a", "c"]), None, table)
 
 
 def test_predict_draws_the_scores_of_its_table(tmp_path, run):
@@ -75,6 +90,10 @@ def test_predict_draws_the_scores_of_its_table(tmp_path, run):
     table = pl.read_csv(tmp_path / "h.csv").filter(bag=7)
     drawn = tmp_path / "h.7.geojson"
     assert boxes(drawn) == [[x, 0, x + 256, 256] for x in table["x"]]
+    (tmp_path / "slides.csv").write_text("slide,bounds_x\n" + "".join(f"{n},6\n" for n in range(8)))
+    cropped = ["--patch-size", 256, "--slide-table", tmp_path / "slides.csv"]
+    assert run(*predict, tmp_path / "c.geojson", *cropped).code == 0
+    assert [box[0] for box in boxes(tmp_path / "c.7.geojson")] == [x - 6 for x in table["x"]]
     for name in ("score", "score_a", "score_b"):
         scores = [tile["properties"]["measurements"][name] for tile in tiles(drawn)]
         np.testing.assert_allclose(scores, table[name], rtol=1e-4)

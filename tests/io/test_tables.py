@@ -95,10 +95,10 @@ TOLD = {
 REFUSED = {
     "empty": ("", "empty"),
     "header only": (lines([HEADER]), "no data rows"),
-    "gap": (edited(4, 3, ""), r"'f2' in line 6 \(bag '01'\) is empty"),
+    "gap": (edited(4, 3, ""), r"'f2' in line 6 \(bag '01'\).*`drop_incomplete`"),
     "word": (edited(4, 3, "high"), "'f2' in line 6.*'high'"),
-    "nan": (edited(4, 3, "NaN"), "'01' has NaN.*'f2'"),
-    "infinity": (edited(4, 3, "1e999"), "'01' has infinity.*'f2'"),
+    "nan": (edited(4, 3, "NaN"), "NaN.*'f2' in line 6"),
+    "infinity": (edited(4, 3, "1e999"), "infinite.*'f2' in line 6"),
     "two labels": (edited(4, 1, "luad"), "bag '01' disagree.*line 5.*line 6"),
     "no id": (edited(4, 0, ""), "bag id is empty in line 6"),
     "long row": (edited(4, 3, "1,5"), "Line 6 has 6"),

@@ -3,12 +3,16 @@ import polars as pl
 import pytest
 
 from bagwise import Bags, read_bags, write_bags
-from bagwise.reading.targets import looks_measured
+from bagwise.reading.targets import kind_of_labels
 
 pytestmark = pytest.mark.filterwarnings("ignore::bagwise.BagwiseWarning")
 
 BAGS = Bags(np.random.default_rng(0).normal(size=(3, 2, 2)), ids=list("abc"))
 NAN = np.nan
+
+
+def looks_measured(y):
+    return {"regression": True, "classification": False}[kind_of_labels(y)]
 
 
 @pytest.fixture

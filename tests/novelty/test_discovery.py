@@ -32,7 +32,7 @@ def test_hidden_classes_come_back_largest_first(model, counts):
     found = discover_classes(model, bags)
     assert len(found.groups) == len(counts) - 3
     assert np.mean(found.labels == np.maximum(y - 3, -1)) > 0.94
-    assert model.is_novel(bags)[found.labels >= 0].all()
+    assert (found.adapted.transduction_[found.labels >= 0] == model.novel_label_).all()
     for label, group in enumerate(found.groups):
         assert group.size == np.sum(found.labels == label)
         assert sorted(group.members) == np.flatnonzero(found.labels == label).tolist()
@@ -73,7 +73,8 @@ def test_the_number_of_groups_can_be_set(model):
     bags, _ = planted([*KNOWN, 50], 1)
     found = discover_classes(model, bags, n_groups=3)
     assert len(found.groups) == 3
-    np.testing.assert_array_equal(found.labels >= 0, model.is_novel(bags))
+    is_novel = found.adapted.transduction_ == model.novel_label_
+    np.testing.assert_array_equal(found.labels >= 0, is_novel)
     assert discover_classes(model, bags[-1:], n_groups=1).labels.tolist() == [0]
     for wrong in 0, 1.5, 1000:
         with pytest.raises(ValueError, match="n_groups"):

@@ -69,7 +69,8 @@ def test_the_false_novel_rate_is_delivered(counts, patients, landmarks):
     by_default, at_five = np.mean(rates, axis=0)
     # The bounds are about 2.5 standard errors of the mean of 30 runs.
     assert by_default < 0.122
-    assert 0.025 < at_five < 0.066
+    # With landmarks and under 120 bags none is reserved, so the rate may be a point higher.
+    assert 0.025 < at_five < 0.066 + 0.01 * bool(landmarks)
 
 
 def test_patients_break_the_promise_unless_they_are_declared_or_exact_copies():

@@ -50,6 +50,18 @@ AS_IF_LARGE = {
     "bagwise.persistence.tree._FEWEST_PACKED_VALUES": 100,
     "bagwise.novelty.kept_bags.MAX_KEPT_VALUES": 100,
 }
+AS_IF_WIDE_AND_LONG = {
+    "bagwise.embedding.plan.EXACT_INSTANCES": 100,
+    "bagwise.embedding.plan.N_LANDMARKS": 8,
+    "bagwise.embedding.projection.WIDTH": 8,
+    "bagwise.embedding.projection._INSTANCE_AXES": 3,
+    "bagwise.embedding.projection._BAG_AXES": 1,
+    "bagwise.embedding.projection._OUTLIER_AXES": 1,
+    "bagwise.core.class_head._MOST_INSTANCES_KEPT": 100,
+    "bagwise.core.survey.WIDEST_UNPROJECTED": 10,
+    "bagwise.core.survey._LARGEST_SAMPLE": 8,
+    "bagwise.core.survey._SMALLEST_SAMPLE": 8,
+}
 ENCODERS = {
     "tfidf": (encoders.TfidfEncoder, {}),
     "sbn": (encoders.SBNEncoder, {"grid_size": 6}),
@@ -132,8 +144,27 @@ def named_positive(model):
     return model
 
 
+def adapted(model):
+    """Adapt to a batch in which a third of the bags are of a new class."""
+    instances, codes = planted(24, 3)
+    instances[codes == 2, 0, 2] -= 12
+    return model.adapt(bagwise.Bags(instances, feature_names="xyz", sites=np.arange(24) // 3 + 2))
+
+
 def is_missing(name):
     return not (SAVED / f"{name}.bagwise").exists()
+
+
+def add_reduced(name, job):
+    """Wide, long bags, with limits lowered so that they are projected and sampled."""
+    rng, codes = np.random.default_rng(0), np.arange(27) % 3
+    instances = rng.normal(size=(27, 9, 12)).round(2)
+    instances[np.arange(27), 0, codes] += 6
+    with ExitStack() as stack:
+        for limit, value in AS_IF_WIDE_AND_LONG.items():
+            stack.enter_context(patch(limit, value))
+        model = TASKS[job].make("auto").fit(instances[:24], targets(job, codes[:24]))
+    record(name, model, instances[24:], instances[24:].tolist())
 
 
 if __name__ == "__main__":
@@ -143,10 +174,16 @@ if __name__ == "__main__":
     for name, (cls, parameters) in ENCODERS.items():
         if is_missing(f"open-set-{name}"):
             add_with_encoder(f"open-set-{name}", cls(**parameters))
+    for job in ("novel", "closed", "pu"):
+        if is_missing(f"{job}-reduced"):
+            add_reduced(f"{job}-reduced", job)
     if is_missing("pipeline"):
         add("pipeline", "migraph", "closed", {}, make_pipeline)
     if is_missing("pu-named"):
         add("pu-named", "pu", "pu", {}, named_positive)
+    for job in ("novel", "closed"):
+        if is_missing(f"{job}-adapted"):
+            add(f"{job}-adapted", "auto", job, {}, adapted, sites=np.arange(24) // 6)
     if is_missing("open-set-grouped"):
         ids = [f"slide{number}" for number in range(24)]
         add("open-set-grouped", "open-set", "novel", {}, ids=ids, groups=np.arange(24) // 2)

@@ -1,5 +1,9 @@
 import json
+import subprocess
+import sys
+import tracemalloc
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +13,7 @@ from sklearn.svm import SVC
 
 from bagwise import MiGraph, load_model, save_model
 from bagwise.datasets import make_digit_bags
+from bagwise.persistence import replace_model
 
 BAGS, Y = make_digit_bags(12)
 
@@ -136,3 +141,51 @@ def test_a_model_with_any_field_missing_is_refused(name, saved_again, saved):
         rewrite_description(saved, lambda d, n=number, f=field: list(states_in(d))[n].pop(f))
         with pytest.raises(ValueError, match="damaged"):
             load_model(saved)
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_LZMA])
+@pytest.mark.parametrize("n_entries", [300_000, 4_000_000])
+def test_a_small_file_of_much_json_is_refused_within_the_limit(
+    method, n_entries, saved, monkeypatch
+):
+    with zipfile.ZipFile(saved, "w", method) as archive:
+        archive.writestr("model.json", b"[" + b"{}," * n_entries + b"{}]")
+    monkeypatch.setenv("BAGWISE_MEMORY_GB", "0.01")
+    tracemalloc.start()
+    with pytest.raises(ValueError, match=r"not a bagwise model|GB of memory"):
+        load_model(saved)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e7
+
+
+@pytest.mark.parametrize("failing", ["numpy.save", "os.fsync", "shutil.copyfileobj"])
+def test_a_failed_replacement_changes_neither_the_model_nor_its_copy(failing, saved, monkeypatch):
+    def fail(*_, **__):
+        raise OSError("No space left on device")
+
+    first = saved.read_bytes()
+    assert replace_model(MiGraph(C=3).fit(BAGS, Y), saved).read_bytes() == first
+    before = {path: path.read_bytes() for path in saved.parent.iterdir()}
+    monkeypatch.setattr(failing, fail)
+    with pytest.raises(OSError, match="No space"):
+        replace_model(MiGraph(C=5).fit(BAGS, Y), saved)
+    assert {path: path.read_bytes() for path in saved.parent.iterdir()} == before
+
+
+def test_the_draft_of_a_killed_writer_is_cleared_and_a_live_one_is_not(model, tmp_path):
+    script = (
+        "import sys; from bagwise._runtime.files import atomic_write\n"
+        "with atomic_write(sys.argv[1]): print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    start = partial(subprocess.Popen, [sys.executable, "-c", script, tmp_path / "other"], **pipes)
+    (tmp_path / ".notes.part").touch()
+    with start() as live, start() as killed:
+        assert live.stdout.readline() == killed.stdout.readline() != b""
+        killed.kill()
+        killed.wait()
+        save_model(model, tmp_path / "model")
+        left = sorted(path.name.split(".")[-2] for path in tmp_path.glob(".*.part"))
+        live.communicate(b"\n")
+    assert left == [str(live.pid), "notes"]

@@ -79,7 +79,7 @@ def test_a_saved_encoder_gives_the_features_that_it_did(name):
         assert bags.feature_names == stored.feature_names == tuple(model.feature_names_in_)
 
 
-@pytest.mark.parametrize("folder", [SAVED, SAVED / "2", SAVED / "3"], ids="123")
+@pytest.mark.parametrize("folder", [SAVED, *(SAVED / n for n in "234")], ids="1234")
 @pytest.mark.parametrize("name", ["open-set", "open-set-landmarks", "open-set-summarised", "mien"])
 def test_a_saved_model_still_learns_a_new_class(folder, name):
     model = bagwise.load_model(folder / f"{name}.bagwise")

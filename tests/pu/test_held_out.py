@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from bagwise import MILBLE, PUSKC, Bags, PUClassifier
+from bagwise import MILBLE, PUSKC, PUClassifier
 from bagwise._runtime.messages import BagwiseWarning
+from bagwise._splitting.folds import deal_sides
 from bagwise.pu.folds import Folds
 
 each_estimator = pytest.mark.parametrize("kind", [PUClassifier, MILBLE, PUSKC])
@@ -76,8 +77,7 @@ def test_data_with_nothing_to_learn_gives_finite_scores_and_a_warning(kind, inst
 def test_folds_keep_mixed_groups_whole(sides_apart):
     rng = np.random.default_rng(0)
     groups, marks = rng.integers(20, size=100), np.arange(100) < 8
-    bags = Bags(rng.normal(size=(100, 1, 2)), groups=groups)
-    folds = Folds.deal(bags, marks, rng, sides_apart=sides_apart)
+    folds = Folds(marks, groups, deal_sides(marks, groups, 5, rng, apart=sides_apart))
     assert folds.complete
     for training in folds.training_masks():
         assert not set(groups[training]) & set(groups[~training])

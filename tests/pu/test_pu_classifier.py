@@ -50,7 +50,7 @@ def test_explanations_are_signed_and_pass_the_removal_test(model, planted):
 def test_trimmed_references_keep_rare_keys(planted):
     data, new = (planted(10, 30, 0.3, shift=9, size=300, n_keys=3, seed=s) for s in (0, 1))
     fitted = PUClassifier(n_landmarks=200).fit(data.bags, data.marks)
-    assert fitted.stack_.members[0].references.bags.n_instances <= 200
+    assert fitted.stack_.members["chamfer ridge"].references.bags.n_instances <= 200
     assert roc_auc_score(new.truth, fitted.decision_function(new.bags)) > 0.97
 
 

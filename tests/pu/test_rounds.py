@@ -4,11 +4,13 @@ import re
 
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.metrics import average_precision_score
 
 from bagwise import MILBLE, PUClassifier
 from bagwise.pu.bounds import further_to_check, most_hidden, most_remaining
 from bagwise.pu.ranking import rank_unlabelled
+from bagwise.pu.stopping import Progress, expected_remaining
 
 pytestmark = pytest.mark.filterwarnings("ignore::bagwise.BagwiseWarning")
 
@@ -47,6 +49,33 @@ def test_the_advised_reading_is_just_enough():
     assert most_remaining(hits, others[: count - 1], others[count - 1 :]) > 4
 
 
+def test_the_expected_hits_are_those_of_a_planted_logistic_curve():
+    rng = np.random.default_rng(0)
+    scores = np.sort(rng.normal(size=20_000))[::-1]
+    chances = expit(2 * scores - 4)
+    is_hit, read = rng.random(20_000) < chances, np.arange(20_000) < 5000
+    expected = expected_remaining(scores[read & is_hit], scores[read & ~is_hit], scores[~read])
+    assert expected == pytest.approx(chances[~read].sum(), rel=0.2)
+
+
+@pytest.mark.parametrize("chosen", ["at random", "from the bottom", "without signal"])
+def test_reading_that_shows_nothing_never_allows_a_stop(chosen):
+    rng, truth = np.random.default_rng(0), np.arange(600) < 60
+    scores = rng.normal(size=600) + (0 if chosen == "without signal" else 3) * truth
+    order = {"at random": rng.random(600), "from the bottom": scores, "without signal": -scores}
+    read = (np.argsort(np.argsort(order[chosen])) < 400) | (np.arange(600) < 5)
+    assert not Progress.of(scores[read & truth], scores[read & ~truth], scores[~read]).can_stop
+
+
+def test_the_advised_depth_is_where_the_rule_first_allows_a_stop():
+    hits, others = np.linspace(2, 6, 30), np.linspace(3, -3, 500)
+    assert Progress.of(hits, others[:0], others).read_next == np.sum(others >= 2)
+    depth = 30 + Progress.of(hits, others[:30], others[30:]).read_next
+    assert Progress.of(hits, others[:depth], others[depth:]).can_stop
+    assert not Progress.of(hits, others[: depth - 1], others[depth - 1 :]).can_stop
+    assert depth < further_to_check(hits, others[:0], others, goal=1)
+
+
 @pytest.mark.parametrize("estimator", [None, MILBLE()], ids=["default", "milble"])
 def test_a_whole_search_ends_early_with_everything_found(planted, estimator):
     data = planted(5, 200, prior=0.3, size=3)
@@ -56,10 +85,11 @@ def test_a_whole_search_ends_early_with_everything_found(planted, estimator):
         ranking = rank_unlabelled(data.bags, marks, negatives=rejected, estimator=estimator)
         assert set(ranking.positions) == set(np.flatnonzero(~marks & ~rejected))
         assert ranking.most_remaining >= np.sum(data.truth & ~marks)
-        if "without a hit" not in ranking.summary:
+        if not ranking.progress.read_to_be_sure:
             break
         top = ranking.positions[:55]
         marks[top], rejected[top] = data.truth[top], ~data.truth[top]
+    assert ranking.can_stop
     assert int(re.search(r"at least (\d+)%", ranking.summary)[1]) >= 95
     assert np.sum(marks | rejected) <= 170
 
@@ -83,7 +113,7 @@ def test_with_nothing_hidden_only_an_upper_bound_is_claimed(planted):
     ranking = rank_unlabelled(data.bags, data.marks)
     assert ranking.model.prior_interval_[0] == 0
     assert "at most" in ranking.summary
-    assert set(ranking.table["prediction"]) == {"undecided", "not positive"}
+    assert set(ranking.table["prediction"]) == {"undecided"}
     assert ranking.table["probability"].max() <= 0.5
     assert ranking.table["probability"].sum() < 200 * ranking.model.prior_interval_[1]
 
@@ -100,7 +130,8 @@ def test_three_clear_marks_give_a_reading_order(planted):
     assert not ranking.model.separable_
     assert "read from the top" in ranking.summary
     assert data.truth[ranking.positions[:20]].all()
-    assert set(ranking.table["prediction"][25:]) == {"not positive"}
+    assert set(ranking.table["prediction"]) == {"undecided"}
+    assert 20 <= ranking.progress.read_next < 50
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import base64
+import io
 import json
 import re
 from types import SimpleNamespace
@@ -32,33 +34,51 @@ def test_a_large_batch_lists_every_bag_and_explains_the_doubtful(tmp_path, monke
     report.write_report(tmp_path / "page.html", model, bags)
     html = (tmp_path / "page.html").read_text("utf-8")
     data = json.loads(re.search(r'application/json">(.*?)</script>', html)[1])
-    assert dict(data["columns"])["bag"] == bags.ids.tolist()
+    assert dict(data["columns"])["name"] == bags.ids.tolist()
     assert data["review"] is None  # this model cannot be updated
-    assert html.count("Heat map of instance scores") == 2
+    assert "lie close together" not in html  # too few for a true map
+    assert html.count("Heat map of the") == 2
     assert f'data-bag="{model.class_scores(bags).max(axis=1).argmin()}"' in html
 
 
+def redness(why):
+    """Each patch's red minus its blue, from the picture that the page holds."""
+    pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(why["image"].partition(",")[2]))))
+    return pixels[..., 0].astype(int) - pixels[..., 2]
+
+
 @pytest.mark.parametrize(
-    "names", [("tumour", "normal"), ("cancer", "normal"), ("1", "0"), ("positive", "negative")]
+    "names",
+    [("tumour", "normal"), ("cancer", "non-cancer"), ("MSI", "not_MSI"), ("1", "0"), ("a", "WT")],
 )
-def test_red_means_the_same_class_on_every_slide_and_shares_a_scale(names):
+def test_red_is_the_finding_and_a_slide_looks_the_same_on_any_page(names):
     (train, y), (bags, _) = slides(40, 0), slides(10, 1)
     model = bagwise.BagClassifier().fit(train, np.where(y == "tumour", *names))
     maps = list(map(heat_maps_of(bag_page.describe_batch(model, bags)).get, bags.ids))
     assert {each["meaning"] for each in maps} == {f"speaks for {names[0]}"}
-    assert len({each["scale"] for each in maps}) == 1
-    reddest = np.array([each["grid"].scores.max() for each in maps])
-    assert reddest[::2].min() > reddest[1::2].max()
-    assert all(each["grid"].scores.argmax() == 4 for each in maps[::2])
+    assert all(redness(each).flat[4] > 100 for each in maps[::2])
+    assert all(redness(each).max() < 30 for each in maps[1::2])
+    alone = heat_maps_of(bag_page.describe_batch(model, bags[1::2]))
+    assert all(abs(redness(alone[n]) - redness(maps[int(n)])).max() < 4 for n in alone)
 
 
-def test_weak_evidence_shows_beside_a_strong_patch_and_the_bar_says_so():
-    scale = heat_maps.Scale(-1.0, 1.0)
-    red, _, blue, _ = scale.colour(np.array([0, 1 / 16, 1, -1 / 16])).astype(int).T
-    assert abs(red - blue)[0] < 3
-    assert 25 < (red - blue)[1] < (red - blue)[2]
-    assert (blue - red)[3] > 25
-    assert scale.stops[17][1:3] == f"{red[1]:02x}"
+def tissue(rng, n_patches, n_tumour):
+    """One slide, 50 patches wide, whose first patches are tumour."""
+    instances = rng.normal(size=(n_patches, 4)) + 5 * (np.arange(n_patches) < n_tumour)[:, None]
+    return Bags(
+        [instances], origins=dict(zip("yx", np.divmod(np.arange(n_patches), 50), strict=True))
+    )
+
+
+@pytest.mark.parametrize("method", [bagwise.BagClassifier, bagwise.PoolingClassifier])
+def test_a_large_tumour_is_plain_and_no_map_is_solid_red(method):
+    rng = np.random.default_rng(0)
+    train = Bags.concatenate([tissue(rng, 50, 6 * (at % 2)) for at in range(24)])
+    model = method().fit(train.replace(ids=None), ["normal", "tumour"] * 12)
+    [why] = heat_maps_of(bag_page.describe_batch(model, tissue(rng, 3000, 1100))).values()
+    tumour, normal = np.split(redness(why).ravel(), [1100])
+    assert np.median(normal) < 30  # of 140 for the deepest red
+    assert np.median(tumour) > 50 or method is bagwise.PoolingClassifier
 
 
 def test_with_more_classes_normal_slides_are_not_red_for_being_normal():
@@ -82,7 +102,7 @@ def test_a_heat_map_lies_on_the_tissue_of_its_thumbnail(tmp_path, given):
     Image.fromarray(picture).save(tmp_path / "slide.png")
     x, y = 64 * np.mgrid[200:520:8, 120:360:8].reshape(2, -1)
     grid = heat_maps.Grid.of(x, y, np.ones(len(x)))
-    drawn = heat_maps.draw(grid, heat_maps.Scale(-1, 1), tmp_path / "slide.png", given)
+    drawn = heat_maps.draw(grid, 1.0, tmp_path / "slide.png", given)
     np.testing.assert_allclose(drawn["box"], [100 / 6, 20, 80 / 3, 40], atol=0.4)
 
 
@@ -91,9 +111,104 @@ def test_a_thumbnail_of_another_slide_is_not_laid_under_the_map(tmp_path):
     picture[60:, :30] = (200, 110, 170)
     Image.fromarray(picture).save(tmp_path / "slide.png")
     grid = heat_maps.Grid.of(*np.mgrid[60:90, 0:30].reshape(2, -1), np.ones(900))
-    drawn = heat_maps.draw(grid, heat_maps.Scale(-1, 1), tmp_path / "slide.png", None)
+    drawn = heat_maps.draw(grid, 1.0, tmp_path / "slide.png", None)
     assert "slide" not in drawn
     assert "--thumbnail-scale" in drawn["remark"]
+
+
+def painted(tmp_path, glass=(240, 240, 240)):
+    """A thumbnail with one piece of tissue, and that tissue's corners in pixels of it."""
+    picture = np.full((600, 1200, 3), glass, np.uint8)
+    picture[120:360, 200:520] = (200, 110, 170)
+    Image.fromarray(picture).save(tmp_path / "0.png")
+    return np.mgrid[200:520:40, 120:360:40].reshape(2, -1)
+
+
+def drawn_slide(tmp_path, places, provenance=None, **options):
+    model = bagwise.PoolingClassifier().fit(*slides(20, 0))
+    origins = dict(zip("xy", places, strict=True))
+    bags = Bags([np.ones((places.shape[1], 3))], origins=origins, provenance=provenance)
+    return heat_maps_of(bag_page.describe_batch(model, bags, thumbnails=tmp_path, **options))["0"]
+
+
+def test_centres_and_microns_are_placed_as_their_tools_mean_them(tmp_path):
+    expected = [100 / 6, 20, 80 / 3, 40]
+    centres = 16 * (painted(tmp_path) + 20)
+    why = drawn_slide(tmp_path, centres, {"centred": True}, thumbnail_scale=16)
+    np.testing.assert_allclose(why["box"], expected, atol=0.1)
+    microns = 6.4 * painted(tmp_path, glass=(247, 120, 120))  # as STAMP paints unused tiles
+    with pytest.warns(bagwise.BagwiseWarning, match="microns"):
+        why = drawn_slide(tmp_path, microns, {"unit": "um"}, thumbnail_scale=16)
+    np.testing.assert_allclose(why["box"], expected, atol=1)
+
+
+def test_a_wrong_scale_and_thumbnails_of_other_slides_are_noted(tmp_path):
+    corners = 16 * painted(tmp_path)
+    with pytest.warns(bagwise.BagwiseWarning, match=r"fit it at about 1[56]"):
+        drawn_slide(tmp_path, corners, thumbnail_scale=32)
+    (tmp_path / "0.png").rename(tmp_path / "other.png")
+    with pytest.warns(bagwise.BagwiseWarning, match="No thumbnail is named 0"):
+        drawn_slide(tmp_path, corners)
+
+
+def test_a_training_photograph_that_was_replaced_is_not_shown(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+
+    def fill(folder, colour):
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+        for at in range(6):
+            pixels = np.clip(rng.normal(colour, 20, (24, 24, 3)), 0, 255).astype(np.uint8)
+            Image.fromarray(pixels).save(tmp_path / folder / f"{at}.png")
+
+    def neighbours():
+        assert not run("predict", "model", "new", "--report", "page.html").code
+        return (tmp_path / "page.html").read_text("utf-8").partition("<template")[2]
+
+    fill("train/red", (200, 0, 0)), fill("train/blue", (0, 0, 200))
+    fill("inbox/green", (0, 200, 0)), fill("new", (0, 200, 0))
+    assert not run("fit", "train", "--encoder", "sbn", "-o", "model").code
+    assert not run("update", "model", "inbox", "-o", "model").code
+    assert "The photograph" in neighbours()
+    fill("inbox/green", (90, 90, 90))
+    assert "The photograph" not in (page := neighbours())
+    assert "has changed since" in page
+
+
+def test_a_model_at_chance_says_so_first():
+    bags = Bags(np.random.default_rng(0).normal(size=(40, 3, 4)))
+    model = bagwise.BagClassifier().fit(bags, ["a", "b"] * 20)
+    assert bag_page.describe_batch(model, bags[:5])["finding"].startswith("No signal was found")
+
+
+def test_cards_give_an_interval_a_median_time_or_each_labels_probability():
+    bags, _ = slides(60, 0)
+    bags, signal = bags.replace(origins=None), np.array([bag[:, 0].max() for bag in bags])
+
+    def first_card(model, y):
+        batch = bag_page.describe_batch(model.fit(bags, y), bags[:6])
+        card = batch["sections"][0][1][0]
+        return batch, card, bags[[card["position"]]]
+
+    _, card, bag = first_card(model := bagwise.BagRegressor(), 1e-5 * signal)
+    assert float(card["answer"]) == pytest.approx(model.predict(bag)[0], rel=1e-3)
+    ends = [float(text) for text in re.findall(r"(?:interval|to) (\S+)", card["facts"][0])]
+    np.testing.assert_allclose(ends, model.predict_interval(bag)[0], rtol=1e-3)
+
+    times = np.array(
+        [(True, 100 / (1 + each**2)) for each in signal], [("event", "?"), ("time", "f8")]
+    )
+    _, card, bag = first_card(model := bagwise.BagSurvival(), times)
+    median = float(card["answer"].removeprefix("median time "))
+    before, after = model.predict_survival(bag, [0.99 * median, 1.01 * median])[0]
+    assert before >= 0.5 >= after
+    assert card["curve"]["own"].startswith("0.0,0.0")
+
+    marks = np.column_stack([signal > 5, signal < 5, np.arange(60) < 30])
+    batch, card, bag = first_card(model := bagwise.MultiLabelClassifier(), marks)
+    assert len(batch["sections"]) == 1
+    shown = sorted(chance for _, chance, _ in card["chances"])
+    np.testing.assert_allclose(shown, np.sort(model.predict_proba(bag)[0]), atol=1e-5)
 
 
 def test_nearest_training_slides_are_drawn_where_their_file_is_found(tmp_path):
@@ -190,7 +305,7 @@ def test_a_search_explains_the_top_of_its_ranking_with_no_gap(monkeypatch):
     model = bagwise.PUClassifier(prior=0.4).fit(bags, (y == "tumour") & (np.arange(80) < 40))
     step = report.NextStep(["bagwise", "find"], verdicts=("hit", "miss"))
     sections = bag_page.describe_batch(model, bags, next_step=step)["sections"]
-    assert [card["facts"]["rank"] for _, cards in sections for card in cards] == [*range(1, 9)]
+    assert [card["facts"][0] for card in sections[0][1]] == [f"rank {n}" for n in range(1, 9)]
 
 
 def test_a_merged_bag_shows_the_slide_of_its_strongest_patch():
@@ -211,7 +326,18 @@ def test_top_rows_show_their_features():
 def test_the_score_plot_splits_exactly_at_the_threshold():
     axes = Figure().add_subplot()
     assert report.plot_scores([*np.linspace(0, 1, 101), 1e9], 0.795, axes) is axes
-    assert [sum(bars.datavalues) for bars in axes.containers] == [80, 22]
+    assert [sum(bars.datavalues) for bars in axes.containers] == [80, 21]
+    assert axes.get_title("right") == "1 more, up to 1e+09 →"
+
+
+def test_plots_take_a_fitted_model():
+    model, (bags, _) = bagwise.PUClassifier(prior=0.3), slides(20, 1)
+    train, y = slides(60, 0)
+    model.fit(train, (y == "tumour") & (np.arange(60) < 30))
+    below, above = report.plot_scores(model, bags=bags).containers
+    assert (sum(below.datavalues), sum(above.datavalues)) == (10, 10)
+    legend = report.plot_map(model, bags=bags).get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == ["not positive", "positive"]
 
 
 def test_the_heat_map_puts_each_score_at_its_coordinates():

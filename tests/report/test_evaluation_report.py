@@ -3,13 +3,12 @@ import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from sklearn.calibration import calibration_curve
-from sklearn.metrics import precision_recall_curve, roc_curve
+from sklearn.metrics import confusion_matrix, precision_recall_curve, roc_auc_score, roc_curve
 
-from bagwise import MiGraph
+from bagwise import MILBLE, BagRegressor, MiGraph, report
 from bagwise.datasets import make_digit_bags
 from bagwise.evaluation import CrossValidation, Dataset, FriedmanTest, evaluate
 from bagwise.report import evaluation_plots as plots
-from bagwise.report import study_plots
 from bagwise.report.evaluation_page import write_evaluation_report
 
 
@@ -67,16 +66,16 @@ def test_the_page_keeps_names_as_text_and_reports_failures(tmp_path):
 
 
 def test_curves_are_those_of_scikit_learn(ax):
-    rng = np.random.default_rng(0)
-    is_true, chances = rng.random(50) < 0.4, rng.integers(0, 10, 50) / 10 + 0.05
-    curves = {"m": (is_true, chances)}
+    bags, y = make_digit_bags(45)
+    results = evaluate("bag-classifier", (bags, y == "one"), CrossValidation(folds=2))
+    is_true, chances = results.predictions()["label", "probability_True"]
     roc = roc_curve(is_true, chances, drop_intermediate=False)[:2]
-    np.testing.assert_allclose(study_plots.plot_roc(curves, ax).lines[0].get_data(), roc)
+    np.testing.assert_allclose(report.plot_roc(results, ax).lines[0].get_data(), roc)
     precision, recall, _ = precision_recall_curve(is_true, chances)
-    drawn = study_plots.plot_precision_recall(curves).lines[0].get_xydata()
+    drawn = report.plot_precision_recall(results).lines[0].get_xydata()
     np.testing.assert_allclose(drawn[1:], np.c_[recall, precision][-2::-1])
     observed, predicted = calibration_curve(is_true, chances, n_bins=10)
-    drawn = study_plots.plot_calibration(curves).lines[0].get_data()
+    drawn = report.plot_calibration(results).lines[0].get_data()
     np.testing.assert_allclose(drawn, [predicted, observed])
 
 
@@ -88,3 +87,50 @@ def test_an_external_cohorts_curves_stand_under_its_own_name(tmp_path):
     page = (tmp_path / "page.html").read_text("utf-8")
     assert "<h2>away (trained on home)</h2>" in page
     assert "Evaluation on home" not in page
+
+
+def test_plots_take_a_fitted_model_with_test_bags():
+    (bags, y), (new, true) = (make_digit_bags(24, half=half) for half in ("first", "second"))
+    model = MiGraph().fit(bags, y == "one")
+    expected = roc_curve(true == "one", model.decision_function(new), drop_intermediate=False)[:2]
+    drawn = report.plot_roc(model, bags=new, y=true == "one").lines[0].get_data()
+    np.testing.assert_allclose(drawn, expected)
+    shares = confusion_matrix(true == "one", model.predict(new), normalize="true")
+    image = report.plot_confusion(model, bags=new, y=true == "one").images[0]
+    np.testing.assert_allclose(image.get_array(), 100 * shares)
+    with pytest.raises(ValueError, match="also give test `bags`"):
+        report.plot_roc(model)
+    with pytest.raises(ValueError, match="gives probabilities"):
+        report.plot_calibration(model, bags=new, y=true == "one")
+    with pytest.raises(ValueError, match="labels that are numbers"):
+        report.plot_predicted(model, bags=new, y=true == "one")
+
+
+@pytest.mark.filterwarnings("ignore:The labelled positives")
+def test_plots_take_a_fitted_pu_model_and_a_regression():
+    bags, y = make_digit_bags(30)
+    model = MILBLE(prior=0.2).fit(bags, (y == "one") & (np.arange(30) < 20))
+    history = np.array(model.objective_history_)
+    assert report.plot_convergence(model).lines[0].get_ydata() == pytest.approx(
+        history / history[0]
+    )
+    x, found = report.plot_roc(model, bags=bags, y=y, positive="one").lines[0].get_data()
+    expected = roc_auc_score(y == "one", model.decision_function(bags))
+    assert np.trapezoid(found, x) == pytest.approx(expected)
+    model = BagRegressor().fit(bags, bags.sizes)
+    dots = report.plot_predicted(model, bags=bags, y=bags.sizes).collections[0].get_offsets()
+    assert sorted(dots[:, 1]) == pytest.approx(sorted(model.predict(bags)))
+
+
+def test_plots_take_results():
+    data = {"a": make_digit_bags(18), "b": make_digit_bags(18, random_state=1)}
+    results = evaluate(MiGraph(), data, CrossValidation(folds=2), grid={"C": [0.01, 10]})
+    heights = [bar.get_height() for bar in report.plot_class_bars(results, data="b").patches]
+    assert sorted(heights) == sorted(results.splits().filter(data="b")["accuracy"])
+    cells = report.plot_parameter_grid(results, data="b").images[0].get_array()
+    assert cells.tolist() == [results.scores()[1].tolist()]
+    assert "2 data sets" in report.plot_critical_difference(results).get_xlabel()
+    curves = report.plot_roc(results, data="a").get_legend().get_texts()
+    assert [text.get_text() for text in curves] == ["one", "two", "zero"]
+    with pytest.raises(ValueError, match="Say which data set"):
+        report.plot_confusion(results)

@@ -2,7 +2,6 @@
 
 import io
 import shlex
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -19,15 +18,6 @@ pytestmark = pytest.mark.slow
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 MARKUP = "</script><img src=x onerror=\"document.title='ran'\">$^$"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture
@@ -59,13 +49,15 @@ def succeed(run):
     return succeed
 
 
-def save(tab):
+def save(tab, batch=None):
     """Press the button. Returns the labels by bag, and the shown command's arguments."""
     with tab.expect_download() as started:
-        tab.click("text=Save labels")
+        (batch or tab).get_by_text("Save labels").click()
     started.value.save_as(name := started.value.suggested_filename)
     table = pl.read_csv(name, infer_schema=False).drop_nulls("label")
-    return dict(table["bag", "label"].rows()), shlex.split(tab.text_content("code"))[1:]
+    return dict(table["bag", "label"].rows()), shlex.split(
+        (batch or tab).locator(".next code").text_content()
+    )[1:]
 
 
 def ids(cards):
@@ -92,7 +84,7 @@ def test_a_class_is_named_in_the_page_and_taught_by_its_command(visit, succeed):
     assert tab.is_disabled("text=Save labels")
     tab.fill("h2 input", "rotifer")
     cards.first.get_by_text("Strike out").click()
-    for key in "jxxku":  # strike out the second and third, and take the third back
+    for key in "jxxu":  # strike out the second and third, and take the third back
         tab.keyboard.press(key)
     tab.keyboard.press("j")
     tab.keyboard.press("e")
@@ -112,9 +104,9 @@ def test_a_class_is_named_in_the_page_and_taught_by_its_command(visit, succeed):
     assert set(taught.predict(new[np.isin(new.ids, shown[4:])])) == {"rotifer"}
 
     # Further work gives the table another name, so the command cannot take the old download.
-    known.get_by_text("Undo").click()
+    known.get_by_text("Clear").click()
     assert "Not saved" in tab.text_content(".review output")
-    assert not Path(shlex.split(tab.text_content("code"))[-1]).exists()
+    assert not Path(shlex.split(tab.text_content(".next code"))[-1]).exists()
 
 
 def test_a_search_goes_round_with_hits_and_rejections(visit, succeed):
@@ -128,7 +120,7 @@ def test_a_search_goes_round_with_hits_and_rejections(visit, succeed):
         assert not set(best) & set(marked)
         tab = visit()
         assert ids(tab.locator(".card"))[:3] == best[:3]
-        for key in "jo" + keys:  # read and judge in the viewer
+        for key in "o" + keys:  # read and judge in the viewer
             tab.keyboard.press(key)
         assert tab.text_content("dialog h3") == best[len(keys)]
         tab.keyboard.press("Escape")
@@ -138,6 +130,177 @@ def test_a_search_goes_round_with_hits_and_rejections(visit, succeed):
         assert labels == marked
         succeed(*command)
     assert pl.read_csv("ranked.csv").height == table["jar"].n_unique() - len(marked)
+
+
+@pytest.fixture
+def discovered(visit, succeed):
+    succeed("fit", EXAMPLES / "train.csv", "-o", "model")
+    succeed("discover", "model", EXAMPLES / "new.csv", "--report", "page.html")
+    return visit()
+
+
+def test_a_typed_correction_stands_and_a_slip_is_called_a_new_class(discovered):
+    tab, classes = discovered, bagwise.load_model("model").classes_.tolist()
+    card = tab.locator("section").last.locator(".card").first
+    other = next(name for name in classes if name != card.locator(".tag").text_content())
+    card.focus()
+    tab.keyboard.type(f"e{other[:-1]}")
+    assert f"Did you mean “{other}”" in card.locator(".remark").text_content()
+    assert "(new class)" in tab.text_content(".review output")
+    tab.keyboard.type(other[-1])
+    tab.keyboard.press("Escape")
+    tab.keyboard.press("y")
+    card.get_by_text("Confirm").click()
+    with tab.expect_download():
+        tab.keyboard.press("s")
+    assert save(tab)[0] == {ids(card)[0]: other}
+
+
+def test_a_member_struck_after_an_update_is_forgotten(discovered, succeed):
+    tab = discovered
+    tab.keyboard.type("nrotifer\n")
+    succeed(*save(tab)[1])
+    card = tab.locator(".card").first
+    held = bagwise.load_model("model").taught()["bag"].tolist()
+    assert ids(card)[0] in held
+    card.get_by_text("Strike out").click()
+    succeed(*save(tab)[1])
+    assert sorted([*bagwise.load_model("model").taught()["bag"], ids(card)[0]]) == sorted(held)
+
+
+def test_work_belongs_to_the_photograph_and_not_to_its_name(visit, succeed):
+    rng = np.random.default_rng(0)
+
+    def photograph(name, colour):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        pixels = np.clip(rng.normal(colour, 20, (24, 24, 3)), 0, 255).astype(np.uint8)
+        Image.fromarray(pixels).save(name)
+
+    def labels_in(folder):
+        succeed("predict", "model", folder, "--report", "page.html")
+        return visit().get_by_label("Label of image.png").first
+
+    for at in range(6):
+        photograph(f"train/red/{at}.png", (200, 0, 0))
+        photograph(f"train/blue/{at}.png", (0, 0, 200))
+    for name in ("s1/image.png", "s1/other.png", "s2/image.png", "s2/other.png"):
+        photograph(name, (200, 0, 0))
+    succeed("fit", "train", "--encoder", "sbn", "-o", "model")
+    labels_in("s1").fill("pink")
+    assert labels_in("s2").input_value() == ""
+    photograph("s1/other.png", (0, 0, 200))
+    assert labels_in("s1").input_value() == "pink"
+
+
+@pytest.fixture
+def articles(visit, succeed, monkeypatch):
+    """Round one of a search, with two hits and three rejections under a word of the user's own."""
+    monkeypatch.setattr(bag_page, "MAX_CARDS", 6)
+    topics = ["bees and pesticides", "banks and rates", "goals and referees", "ovens and butter"]
+    labels = ["include", "exclude", "Exclude", "exclude", "include", *[""] * 35]
+    abstracts = [f"A study of {topics[at % 4]}, the <b>{at}th</b>." for at in range(40)]
+    names, titles = ([f"{word}{at}" for at in range(40)] for word in ("p", "Paper "))
+    columns = {"id": names, "title": titles, "abstract": abstracts, "label": labels}
+    pl.DataFrame(columns).write_csv("papers.csv")
+    options = ["--positive", "include", "--encoder", "tfidf", "--report", "page.html"]
+    succeed("find", "papers.csv", *options, "-o", "ranked.csv")
+    return visit()
+
+
+def test_every_reason_for_a_rejection_is_asked_about(articles, succeed):
+    labels = ["include", *(f"reason {at}" for at in range(11)), *[None] * 28]
+    pl.read_csv("papers.csv").with_columns(label=pl.Series(labels)).write_csv("papers.csv")
+    succeed(
+        "find", "papers.csv", "--positive", "include", "--encoder", "tfidf", "--report", "page.html"
+    )
+    articles.reload()
+    for _ in range(11):
+        articles.locator(".question.notice").first.get_by_text("Rejected").click()
+    saved, command = save(articles)
+    assert list(saved.values()) == ["include", *["not include"] * 11]
+    assert "11 bags labelled 'not include' are rejected" in succeed(*command).err
+
+
+def test_no_decision_is_lost_between_rounds_and_any_can_be_changed(articles, succeed):
+    tab, best = articles, pl.read_csv("ranked.csv")["bag"].to_list()
+    assert "3 records are labelled “exclude”" in tab.text_content(".question")
+    tab.locator(".question").get_by_text("Rejected").click()
+    tab.locator(".card").first.focus()
+    tab.keyboard.type("yxxu")
+    labels, command = save(tab)
+    assert labels == {"p0": "include", "p4": "include", best[0]: "include"} | dict.fromkeys(
+        ["p1", "p2", "p3", best[1]], "exclude"
+    )
+    tab.locator(".card").nth(2).focus()
+    tab.keyboard.type("yy")  # after saving
+    succeed(*command)
+    tab.reload()
+    assert tab.text_content(".review output") == "Labelled: 2 include. Not saved yet."
+    assert tab.text_content(".history-count").startswith("3 hits and 4 rejections")
+    tab.get_by_label(f"Label of {best[1]}", exact=True).select_option(label="hit")
+    tab.get_by_label("Label of p1", exact=True).select_option(label="not read")
+    later, command = save(tab)
+    del labels["p1"]
+    assert later == labels | dict.fromkeys(best[1:4], "include")
+    succeed(*command)
+    assert "p1" in pl.read_csv("ranked.csv")["bag"]
+
+
+def test_any_record_is_read_by_its_title_and_a_double_click_judges_one(articles):
+    tab, last = articles, pl.read_csv("ranked.csv").row(-2, named=True)
+    assert set(tab.locator(".preview > bdi").all_text_contents()) == {"p0", "p4"}
+    tab.keyboard.type(f"/{last['title']}\n\n")
+    assert f"<b>{last['bag'][1:]}th</b>" in tab.inner_text("dialog .whole")
+    tab.keyboard.press("Escape")
+    tab.get_by_text("Read in full").first.click()
+    tab.locator("dialog").get_by_text("Reject").dblclick()
+    assert tab.text_content(".review output").startswith("Labelled: 1 not include.")
+    tab.keyboard.press("u")
+    assert tab.text_content("dialog h3") == ids(tab.locator(".card"))[0]
+    assert tab.text_content(".review output") == "No new decision yet."
+
+
+def test_a_phone_has_room_for_the_facts_and_the_label_box(discovered):
+    tab = discovered
+    tab.set_viewport_size({"width": 390, "height": 700})
+    assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    box = tab.locator(".card input").nth(1)
+    box.fill("rotifer")
+    assert tab.locator(".review").bounding_box()["y"] > box.bounding_box()["y"] + 40
+    tab.keyboard.type("\no")
+    assert tab.locator("dialog header .note").bounding_box()["width"] > 300
+
+
+def test_number_filters_are_right_or_refused(visit):
+    marks = np.arange(40) < 12
+    bags = Bags(np.random.default_rng(0).normal(size=(40, 2, 2)) + 6 * marks[:, None, None])
+    model = bagwise.PUClassifier().fit(bags, marks)
+    scores, chances = 1000.0 * np.arange(40) + 0.5, np.arange(40) / 400
+    table = {"bag": bags.ids, "prediction": bags.ids, "score": scores, "probability": chances}
+    report.write_report("page.html", model, bags, table=table)
+    tab = visit()
+    for name, typed, expected in [
+        ("score", ">19,000", "21 of"),
+        ("score", ">1000 <3000", "2 of"),
+        ("score", "<= 0,5", "1 of"),
+        ("score", "1 2", "Type a number"),
+        ("score", "> ten", "Type a number"),
+        ("probability", "<1%", "4 of"),
+        ("probability", "<1,250", "Type 1,250 as 1250 or as 1.250"),
+    ]:
+        tab.get_by_label(f"Filter by {name}").fill(typed)
+        assert tab.text_content(".paging output").startswith(expected), typed
+        tab.get_by_label(f"Filter by {name}").fill("")
+
+
+def test_several_labels_are_filtered_by_one(visit):
+    instances = np.random.default_rng(0).normal(size=(60, 1, 3))
+    model = bagwise.MultiLabelClassifier().fit(instances, instances[:, 0] > 0)
+    report.write_report("page.html", model, instances[:20])
+    tab = visit()
+    tab.get_by_label("Filter by label").select_option("1")
+    expected = sorted(np.flatnonzero(model.predict(instances[:20])[:, 1]).astype(str))
+    assert sorted(ids(tab.locator(".card:visible"))) == sorted(column(tab, "name")) == expected
 
 
 def test_the_shown_command_reads_the_data_as_the_first_did(visit, succeed):
@@ -167,7 +330,7 @@ def test_users_text_stays_text_in_the_page_and_the_table(visit):
     bagwise.write_bags(bags := bags.replace(ids=odd), None, "new.npz")
     report.write_report("page.html", model, bags, training_data=train)
     tab = visit()
-    assert sorted(ids(tab.locator(".card"))) == sorted(column(tab, "bag")) == sorted(odd)
+    assert sorted(ids(tab.locator(".card"))) == sorted(column(tab, "name")) == sorted(odd)
     assert tab.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
     assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
     typed = ['=HYPERLINK("x")', "ワムシ", MARKUP] * 3
@@ -191,17 +354,19 @@ def test_every_one_of_100_000_bags_is_found_sorted_and_counted(visit, monkeypatc
     report.write_report("page.html", model, bags, table=table | {"score": scores})
     tab = visit()
     tab.click(".table th button:text-is('score')")
-    assert column(tab, "bag") == bags.ids[np.argsort(scores)[:100]].tolist()
+    assert column(tab, "name") == bags.ids[np.argsort(scores)[:100]].tolist()
     tab.click("text=Next")
     assert column(tab, "rank")[0] == "99900"
     tab.get_by_label("Filter by prediction").select_option(f"tech ({np.sum(scores > 0):,})")
     assert set(column(tab, "prediction")) == {"tech"}
     tab.get_by_label("Filter by score").fill("> 2")
-    assert tab.text_content(".paging output").startswith(f"{np.sum(scores > 2):,} of 100,000 bags")
+    assert tab.text_content(".paging output").startswith(
+        f"{np.sum(scores > 2):,} of 100,000 records"
+    )
     tab.get_by_label("Filter by score").fill("")
     tab.get_by_label("Filter by prediction").select_option("all")
-    tab.get_by_label("Filter by bag").fill("9999")
-    assert column(tab, "bag") == ["9999"]
+    tab.get_by_label("Filter by name").fill("9999")
+    assert column(tab, "name") == ["9999"]
 
 
 def test_an_article_and_its_nearest_training_articles_are_read_whole(visit, succeed):
@@ -222,7 +387,7 @@ def test_an_article_and_its_nearest_training_articles_are_read_whole(visit, succ
     card.get_by_text("Read in full").click()
     assert tab.text_content("dialog .whole").strip() == Path("texts", name).read_text().strip()
     assert tab.locator("dialog mark").all_text_contents() == [deciding]
-    assert tab.text_content("dialog .note").startswith("rank ")
+    assert tab.text_content("dialog .note").startswith("probability ")
     tab.keyboard.press("Escape")
     card.locator(".preview").last.click()
     neighbour = Path("texts", tab.text_content("dialog h3"))
@@ -272,7 +437,12 @@ def test_the_demo_shows_both_jobs_and_keeps_their_work_apart(visit, succeed):
     tab.click("nav >> text=Find more")
     tab.get_by_text("Hit", exact=True).first.click()
     said = tab.locator(".review output").all_text_contents()
-    assert said == ["Nothing is labelled yet.", "Labelled: 1 three. Not saved yet."]
+    assert said == ["No new label yet.", "Labelled: 1 three. Not saved yet."]
+    assert "`" not in tab.inner_text("body")
+    succeed(*save(tab, tab.locator("#batch-2"))[1])
+    tab.locator("h2 input").first.fill("four")
+    succeed(*save(tab, tab.locator("#batch-1"))[1])
+    assert "four" in bagwise.load_model("page-files/digits.bagwise").classes_
     tab.emulate_media(color_scheme="dark")
     assert tab.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 24, 30)"
 

@@ -14,7 +14,8 @@ from bagwise.blockwise import map_blocks
 
 
 @pytest.fixture
-def three_threads():
+def three_threads(monkeypatch):
+    monkeypatch.setattr(threads, "cpu_count", lambda: 8)
     n_threads()  # loads SciPy's BLAS, so that the limit reaches it
     with threadpool_limits(3, "blas"):
         yield
@@ -59,6 +60,11 @@ def test_a_blas_that_cannot_be_seen_leaves_the_cores_in_use(monkeypatch, variabl
     monkeypatch.setenv("OMP_NUM_THREADS", variable)
     together = threading.Barrier(expected, timeout=20)
     assert n_threads() == len(set(thread_map(lambda _: together.wait(), range(expected))))
+
+
+def test_a_cpu_quota_limits_the_threads(three_threads, monkeypatch):
+    monkeypatch.setattr(threads, "cpu_count", lambda: 2)
+    assert n_threads() == 2
 
 
 def test_only_the_calling_thread_reads_lazy_bags(three_threads):

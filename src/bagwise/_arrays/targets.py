@@ -20,6 +20,12 @@ _NO = "0|false|no|n"
 _EVENT = rf"{_YES}|1:.*|event|dead|deceased|died|death|relapsed?|recurred|progressed|failed"
 _CENSORED = rf"{_NO}|0:.*|censored|alive|living|no event|disease.?free"
 _PRESENT, _ABSENT = rf"{_YES}|\+1|present", rf"{_NO}|-1|absent"
+# 'event_free' is 1 where nothing happened, but 'disease_free_survival_event' where something did.
+_NO_EVENT_NAME = re.compile(
+    r"cens|cnsr|(alive|living|free|surviv(ed|or|es|ing)|remission|cured|healthy|recovered|well"
+    r"|without|(?<![a-z])(no|not|non|ned|lost)(?![a-z]))(?!.*event$)|survival$"
+    r"|(?<![a-z])(no|not|non|without)[\W_]*event"
+)
 
 Ids = NDArray[np.str_]
 
@@ -83,7 +89,7 @@ def as_survival(y: Any, ids: Ids) -> NDArray[Any]:
 
 def may_mark_censoring(name: str, cells: NDArray[np.str_]) -> bool:
     """Whether a column of events is named so that its yes could mean "no event"."""
-    is_doubtful = re.search("(?i)cens|cnsr|alive|surviv(ed|or)|living", name)
+    is_doubtful = _NO_EVENT_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
     return bool(is_doubtful) and is_yes_or_no(np.unique(cells).tolist())
 
 

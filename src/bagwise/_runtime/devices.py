@@ -66,7 +66,10 @@ def computing_on(device: str | None, *, is_fitted: bool = False) -> Iterator[Non
 def _exact_device(device: str, is_fitted: bool) -> str | None:
     try:
         if find_device(device).startswith("mps"):
-            raise ValueError("device='mps' has no float64, which exact distances need.")
+            raise ValueError(
+                "device='mps' has no float64 numbers, which exact distances need. "
+                "Leave `device` out, to use the CPU."
+            )
     except (ValueError, ImportError):
         if not is_fitted:
             raise

@@ -1,17 +1,26 @@
 """Write a file, or standard output, whole or not at all."""
 
 import os
+import platform
+import re
 import shutil
 import signal
 import sys
 import threading
+import time
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
 from bagwise._runtime.messages import warn
+
+_DRAFT_NAME = re.compile(r"\.[0-9a-f]{32}(?:\.(?P<machine>\d+)\.(?P<process>\d{1,9}))?\.part")
+_ABANDONED_AFTER_SECONDS = 24 * 3600
+_RECHECK_AFTER_SECONDS = 10.0
+_last_cleared: dict[Path, float] = {}
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
@@ -34,7 +43,8 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield stream
         return
     target = Path(path).resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    _clear_abandoned_drafts(target.parent)
+    draft = target.with_name(f".{uuid.uuid4().hex}.{_machine()}.{os.getpid()}.part")
     with _unwinding_on_termination():
         try:
             with draft.open("xb") as file:
@@ -80,6 +90,27 @@ def write_stream(stream: TextIO, content: bytes) -> None:
         stream.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _clear_abandoned_drafts(folder: Path) -> None:
+    """Delete the half-written files that a killed process or a power cut left in `folder`."""
+    now = time.time()
+    if now - _last_cleared.get(folder, 0) < _RECHECK_AFTER_SECONDS:
+        return  # or writing many files to one folder would take quadratic time
+    _last_cleared[folder] = now
+    for draft in folder.glob(".*.part"):
+        if name := _DRAFT_NAME.fullmatch(draft.name):
+            from psutil import pid_exists
+
+            is_orphan = name["machine"] == _machine() and not pid_exists(int(name["process"]))
+            with suppress(OSError):  # it is another user's, or has just been finished
+                if is_orphan or now - draft.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                    draft.unlink()
+
+
+def _machine() -> str:
+    """Tell apart the machines that share a network folder."""
+    return str(zlib.crc32(platform.node().encode()))
 
 
 @contextmanager

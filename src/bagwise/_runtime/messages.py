@@ -3,11 +3,15 @@
 Messages name parameters and estimators in backticks, which the command line turns into flags.
 """
 
+import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from importlib import import_module
+from itertools import takewhile
+from traceback import walk_stack
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -24,7 +28,11 @@ class BagwiseWarning(UserWarning):
 
 def warn(text: str) -> None:
     """Tell the user something. The command line prints it as a note."""
-    warnings.warn(text, BagwiseWarning, stacklevel=3)
+    packages = (
+        frame.f_globals.get("__package__") or "" for frame, _ in walk_stack(sys._getframe())
+    )
+    inside = takewhile(lambda name: name.partition(".")[0] == "bagwise", packages)
+    warnings.warn(text, BagwiseWarning, stacklevel=1 + len(list(inside)))  # the user's own line
 
 
 def aligned(columns: Mapping[str, Iterable[Any]]) -> str:
@@ -68,23 +76,30 @@ def show_progress() -> Iterator[None]:
             display.stop()
 
 
-def track(steps: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
-    """Yield from `steps`, with a progress bar when inside `show_progress`."""
+@contextmanager
+def progress(description: str, total: int | None) -> Iterator[Callable[[], None]]:
+    """Show a progress bar when inside `show_progress`; yield what advances it, from any thread."""
     display = _display.get()
-    if total is None and isinstance(steps, Sized):
-        total = len(steps)
     if display is None or total == 1:
-        yield from steps
+        yield lambda: None
         return
     from rich.markup import escape
 
     task = display.add_task(escape(description), total=total)
     display.start()
     try:
-        for step in steps:
-            yield step
-            display.advance(task)
+        yield partial(display.advance, task)
     finally:
         display.remove_task(task)
         if not display.tasks:
             display.stop()
+
+
+def track(steps: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    """Yield from `steps`, with a `progress` bar."""
+    if total is None and isinstance(steps, Sized):
+        total = len(steps)
+    with progress(description, total) as advance:
+        for step in steps:
+            yield step
+            advance()

@@ -6,14 +6,13 @@ from each other. Threads of our own also cover the work between the products.
 
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
@@ -21,22 +20,28 @@ from threadpoolctl import ThreadpoolController
 S = TypeVar("S")
 T = TypeVar("T")
 
-_current: ContextVar["_Team | None"] = ContextVar("team", default=None)
+
+class _Threads(NamedTuple):
+    total: int
+    pool: ThreadPoolExecutor  # all but the calling thread
+
+
+_current: ContextVar[_Threads | None] = ContextVar("threads", default=None)
 _in_use = threading.Lock()
 
 
 def n_threads() -> int:
-    """Return how many threads work may take: as many as BLAS is allowed.
+    """Return how many threads work may take: as many as BLAS and any CPU quota allow.
 
     That honours ``threadpool_limits``, and the limit that joblib sets in its workers.
     """
-    if team := _current.get():
-        return team.size
-    if pools := _blas().info():
-        return int(min(pool["num_threads"] for pool in pools))
-    # threadpoolctl cannot see Apple's Accelerate.
-    limits = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"))
-    return max(1, min([cpu_count(), *(int(limit) for limit in limits if limit.isdecimal())]))
+    if threads := _current.get():
+        return threads.total
+    limits = [pool["num_threads"] for pool in _blas().info()]
+    if not limits:  # threadpoolctl cannot see Apple's Accelerate
+        given = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"))
+        limits = [int(limit) for limit in given if limit.isdecimal()]
+    return max(1, min([cpu_count(), *limits]))
 
 
 @contextmanager
@@ -46,97 +51,41 @@ def sharing_cores() -> Iterator[None]:
         yield
         return
     try:
-        team = _Team(n_threads())
-        with _blas().limit(limits=1), team.pool:
-            token = _current.set(team)
+        total, one_blas_thread = n_threads(), partial(_blas().limit, limits=1)
+        # Some builds of BLAS keep a limit for each thread.
+        pool = ThreadPoolExecutor(max(total - 1, 1), initializer=one_blas_thread)
+        with one_blas_thread(), pool:
+            token = _current.set(_Threads(total, pool))
             try:
                 yield
             finally:
-                team.is_dismissed = True
                 _current.reset(token)
     finally:
         _in_use.release()
 
 
 def thread_map(function: Callable[[S], T], tasks: Sequence[S], *, pays: bool = True) -> list[T]:
-    """Map over `tasks`, the first in the calling thread. Maps inside a task take any idle cores.
+    """Map over `tasks` on the shared threads, or only on this one unless threading `pays`.
 
-    Unless it `pays`, as it does not for tiny tasks, all run in the calling thread.
+    The caller runs the first task, and then each that no other thread has begun. So a map inside
+    a task never waits for a free thread.
     """
     with sharing_cores():
-        team = _current.get()
-        if team is None or team.size == 1 or not pays:
+        threads = _current.get()
+        if threads is None or threads.total == 1 or len(tasks) < 2 or not pays:
             return [function(task) for task in tasks]
-        return team.map(function, tasks)
+        jobs = dict(enumerate(partial(function, task) for task in tasks))
 
+        def run(position: int) -> T:
+            return jobs.pop(position)()
 
-class _Team:
-    """Threads, of which `size` work at a time."""
-
-    def __init__(self, size: int) -> None:
-        self.size, self.is_dismissed = size, False
-        # A thread that waits for its helpers lends its core, so there are more threads than cores.
-        # Some builds of BLAS keep a limit for each thread.
-        self.pool = ThreadPoolExecutor(8 * size, initializer=partial(_blas().limit, limits=1))
-        self._idle, self._lock = size - 1, threading.Lock()
-
-    def map(self, function: Callable[[S], T], tasks: Sequence[S]) -> list[T]:
-        results: list[Any] = [None] * len(tasks)
-        waiting = deque(range(len(tasks)))
-        helpers: list[Future[None]] = []
-
-        def run(at: int) -> None:
-            results[at] = function(tasks[at])
-
-        self._work(run, waiting, helpers, is_helper=False)
-        self._add_idle(1)
+        futures = {at: threads.pool.submit(copy_context().run, run, at) for at in list(jobs)[1:]}
         try:
-            for helper in helpers:
-                if helper.cancel():
-                    self._add_idle(1)
-                else:
-                    helper.result()
+            done = {0: run(0)} | {at: run(at) for at, each in futures.items() if each.cancel()}
+            return [done[at] if at in done else futures[at].result() for at in range(len(tasks))]
         finally:
-            self._add_idle(-1)
-        return results
-
-    def _work(
-        self,
-        run: Callable[[int], None],
-        waiting: deque[int],
-        helpers: list[Future[None]],
-        is_helper: bool,
-    ) -> None:
-        # A closure that named itself would be a cycle, and keep every task's arrays alive.
-        try:
-            while not (is_helper and self._idle < 0) and (at := _next(waiting)) is not None:
-                if self.is_dismissed:  # the job has failed or was interrupted
-                    raise CancelledError
-                if waiting and self._take_idle_core():
-                    helping = partial(self._work, run, waiting, helpers, is_helper=True)
-                    helpers.append(self.pool.submit(copy_context().run, helping))
-                run(at)
-        except BaseException:
-            waiting.clear()
-            raise
-        finally:
-            self._add_idle(is_helper)
-
-    def _take_idle_core(self) -> bool:
-        with self._lock:
-            is_free = self._idle > 0
-            self._idle -= is_free
-        return is_free
-
-    def _add_idle(self, count: int) -> None:
-        with self._lock:
-            self._idle += count
-
-
-def _next(waiting: deque[int]) -> int | None:
-    with suppress(IndexError):
-        return waiting.popleft()
-    return None
+            for future in futures.values():
+                future.cancel()
 
 
 @cache

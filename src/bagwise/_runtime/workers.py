@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs
+from joblib.parallel import get_active_backend
 
 from bagwise._runtime.devices import computing_on, current_device
 
@@ -22,8 +23,10 @@ def run_tasks(
         return (task() for task in tasks)
     device = current_device()
     form = "generator" if ordered else "generator_unordered"
+    if not get_active_backend()[0].supports_return_generator:
+        form = "list"
     workers = Parallel(n_jobs, return_as=form, initializer=_end_with, initargs=(os.getpid(),))
-    return workers(delayed(_call_on)(device, task) for task in tasks)
+    return iter(workers(delayed(_call_on)(device, task) for task in tasks))
 
 
 def _call_on(device: str | None, task: Callable[[], T]) -> T:

@@ -9,7 +9,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import StratifiedKFold
 
-from bagwise._arrays.types import Codes
+from bagwise._arrays.types import Codes, Floats, Mask, Positions
+
+NEVER_HELD_OUT = -1
+"""The fold of a bag that no model can do without. As an index, it picks the full model."""
 
 
 def number_families(*ties: NDArray[Any] | None) -> Codes:
@@ -58,3 +61,40 @@ def deal_folds(
         np.add.at(filled[:, fold], own, 1)
         totals[fold] += len(own)
     return folds
+
+
+def deal_sides(
+    is_positive: Mask, families: Codes, n_folds: int, rng: np.random.Generator, *, apart: bool
+) -> Codes:
+    """Deal the families with a positive bag into `n_folds` folds, and the others likewise.
+
+    If the sides are `apart`, those are different folds, so the other bags are scored by models
+    that have seen every positive. That matters when there are only a few. A fold without which
+    one side would be empty is `NEVER_HELD_OUT`.
+    """
+    has_positive = (np.bincount(families, is_positive) > 0)[families]
+    dealt = np.empty(len(families), np.int64)
+    # A side with one family is never held out, and must not share that fate with the other.
+    apart |= 1 in (len(set(families[has_positive])), len(set(families[~has_positive])))
+    for side, first in ((has_positive, 0), (~has_positive, n_folds * apart)):
+        if side.any():
+            dealt[side] = first + deal_folds(is_positive[side], families[side], n_folds, rng)
+    usable = [f for f in np.unique(dealt) if len(np.unique(is_positive[dealt != f])) == 2]
+    return np.where(np.isin(dealt, usable), np.searchsorted(usable, dealt), NEVER_HELD_OUT)
+
+
+def turns_within(strata: Codes, rng: np.random.Generator) -> Positions:
+    """Return each item's place in a shuffle of its stratum."""
+    order = np.argsort(strata + rng.random(len(strata)))
+    turns = np.empty(len(order), np.int64)
+    turns[order] = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
+    return turns
+
+
+def thin_strata(
+    strata: Codes, weights: Floats, most: int, rng: np.random.Generator
+) -> tuple[Positions, Floats]:
+    """Keep `most` items by thinning the largest strata, whose weights rise to make up for it."""
+    chosen = np.sort(np.argsort(turns_within(strata, rng), kind="stable")[:most])
+    own = strata[chosen]
+    return chosen, weights[chosen] * np.bincount(strata)[own] / np.bincount(own)[own]

@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from hashlib import sha256
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from bagwise._arrays.fingerprints import fingerprint_bags, hash_arrays
 from bagwise._arrays.types import Codes, Mask, Positions
+from bagwise._runtime.messages import warn
 from bagwise._runtime.stored import stored
 from bagwise._splitting.folds import number_families
 from bagwise.bags import Bags
@@ -24,13 +26,14 @@ Hashes = NDArray[np.uint64]
 
 _SAMPLE_SIZE = 1024
 _ROWS_JUDGED = 16
+_MOST_VALUES_HASHED_TWICE = 2**14
 _DISGUISED = re.compile("(#[0-9a-f]{16})?")
 
 
-@stored("Identities", "ids groups fingerprints exact_hashes ties has_byte_hashes")
+@stored("Identities", "ids groups sites fingerprints exact_hashes ties has_byte_hashes")
 @dataclass(frozen=True)
 class Identities:
-    """Each bag's id, and hashes of its group (blank for none) and of its instances.
+    """Each bag's id, and hashes of its group and site (blank for none) and of its instances.
 
     Attributes
     ----------
@@ -44,26 +47,30 @@ class Identities:
 
     ids: NDArray[np.str_]
     groups: NDArray[np.str_]
+    sites: NDArray[np.str_]
     fingerprints: Hashes
     exact_hashes: Hashes
     ties: Hashes
     has_byte_hashes: bool = False
 
     @classmethod
-    def of(cls, bags: Bags) -> Self:
-        """Identify `bags`."""
-        fingerprints, exact = np.hstack(list(map_blocks(_hashes, bags)))
+    def of(cls, bags: Bags, hashes: Hashes | None = None) -> Self:
+        """Identify `bags`, given `hash_bags` of them if that is known."""
+        hashes = np.hstack(list(map_blocks(hash_bags, bags))) if hashes is None else hashes
+        fingerprints, exact = hashes
+        if not len(bags):
+            return cls(bags.ids, bags.ids, bags.ids, fingerprints, exact, exact)
         ties, doubted = fingerprints.copy(), np.arange(len(bags))
-        for hashes, fallback, precision in ((fingerprints, exact, "f4"), (exact, 0 * exact, "f8")):
-            _, firsts, same, counts = np.unique(hashes[doubted], True, True, True)
+        for own, fallback, precision in ((fingerprints, exact, "f4"), (exact, 0 * exact, "f8")):
+            _, firsts, same, counts = np.unique(own[doubted], True, True, True)
             is_plain = counts > 1
-            is_plain[is_plain] = _are_plain(bags, doubted[firsts[is_plain]], len(bags), precision)
+            is_plain[is_plain] = _may_collide(bags, doubted[firsts[is_plain]], len(bags), precision)
             doubted = doubted[is_plain[same]]
             ties[doubted] = fallback[doubted]
         if (exact == exact[0]).all():
             ties[:] = exact
-        groups = np.full(len(bags), "") if bags.groups is None else disguised(bags.groups)
-        return cls(bags.ids.copy(), groups, fingerprints, exact, ties)
+        groups, sites = (disguised(names, len(bags)) for names in (bags.groups, bags.sites))
+        return cls(bags.ids.copy(), groups, sites, fingerprints, exact, ties)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -83,8 +90,8 @@ class Identities:
         """Add `bags`, each replacing any that it is the same as.
 
         Returns the positions of the earlier bags that stay, and their identities followed by those
-        of `bags`. A bag given again keeps its id and group unless it brings its own. Ids that are
-        only positions carry on from `n_seen`.
+        of `bags`. A bag given again keeps its id, group and site unless it brings its own. Ids
+        that are only positions carry on from `n_seen`.
         """
         added = self.of(bags)
         has_ids = not np.array_equal(bags.ids, np.arange(len(bags)).astype(str))
@@ -93,11 +100,21 @@ class Identities:
         ids, numbers = bags.ids, (n_seen + np.arange(len(bags))).astype(str)
         if not has_ids:
             ids = np.where(earlier >= 0, self.ids[earlier], numbers)
-        groups = np.where((earlier >= 0) & (added.groups == ""), self.groups[earlier], added.groups)
         staying = np.setdiff1d(np.arange(len(self)), [at for found in matches for at in found])
-        arrays, more = self[staying]._arrays(), replace(added, ids=ids, groups=groups)._arrays()
-        joined: dict[str, Any] = {n: np.concatenate([arrays[n], more[n]]) for n in arrays}
-        return staying, replace(self, **joined)
+        ids = _unlike(self.ids[staying], ids)
+        groups, sites = (
+            np.where((earlier >= 0) & (own == ""), held[earlier], own)
+            for own, held in ((added.groups, self.groups), (added.sites, self.sites))
+        )
+        return staying, self[staying].followed_by(
+            replace(added, ids=ids, groups=groups, sites=sites)
+        )
+
+    def followed_by(self, others: "Identities") -> Self:
+        """Return these identities and then the `others`."""
+        own, more = self._arrays(), others._arrays()
+        joined: dict[str, Any] = {name: np.concatenate([own[name], more[name]]) for name in own}
+        return replace(self, **joined)
 
     def _matches(self, bags: Bags, added: "Identities", has_ids: bool) -> list[list[int]]:
         """Find all copies of each bag; of a plain one, a single equal with its id or its bytes."""
@@ -117,7 +134,7 @@ class Identities:
             for position in positions:
                 waiting[key, held[position]].append(position)
         # Replacing loses a bag, so here even a small chance counts.
-        for at in found[_are_plain(bags, found, 50 * len(self), "f4")]:
+        for at in found[_may_collide(bags, found, 50 * len(self), "f4")]:
             equals = waiting[keys[at], own[at]]
             matches[at] = [equals.pop()] if equals else []
         return matches
@@ -126,13 +143,24 @@ class Identities:
         return {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
 
 
+def fingerprints_of(bags: Bags) -> Hashes:
+    """Hash the instances of each bag, rounded to float32."""
+    return np.concatenate(list(map_blocks(_fingerprints, bags)))
+
+
+def _fingerprints(block: Bags) -> Hashes:
+    return fingerprint_bags(block.instances, block.offsets, "f4")
+
+
 def families_of(bags: Bags) -> Codes:
     """Number the sets of `bags` that no split may cut."""
     return Identities.of(bags).families()
 
 
-def disguised(groups: NDArray[np.str_]) -> NDArray[np.str_]:
+def disguised(groups: NDArray[np.str_] | None, n_bags: int) -> NDArray[np.str_]:
     """Replace each name by a hash, which a model may keep. Blanks and hashes stay as they are."""
+    if groups is None:
+        return np.full(n_bags, "")
 
     def disguise(name: str) -> str:
         return name if _DISGUISED.fullmatch(name) else f"#{sha256(name.encode()).hexdigest()[:16]}"
@@ -141,11 +169,34 @@ def disguised(groups: NDArray[np.str_]) -> NDArray[np.str_]:
     return np.array([disguise(name) for name in names.tolist()], str)[codes]
 
 
-def _hashes(block: Bags) -> Hashes:
-    return np.array([fingerprint_bags(block.instances, block.offsets, t) for t in ("f4", "f8")])
+def hash_bags(block: Bags) -> Hashes:
+    """Hash bags in memory as float32 and as float64, shape (2, n_bags).
+
+    For a long bag that is kept in float32, the first serves as both.
+    """
+    rounded = _fingerprints(block)
+    is_long = block.sizes * block.n_features > _MOST_VALUES_HASHED_TWICE
+    is_same = is_long & (block.instances.dtype == np.float32)
+    exact = rounded if is_same.all() else fingerprint_bags(block.instances, block.offsets, "f8")
+    return np.array([rounded, np.where(is_same, rounded, exact)])
 
 
-def _are_plain(bags: Bags, positions: Positions, n_others: int, precision: str) -> Mask:
+def _unlike(held: NDArray[np.str_], ids: NDArray[np.str_]) -> NDArray[np.str_]:
+    """Number the `ids` that other bags already have, so that each bag can still be forgotten."""
+    clashes = np.flatnonzero(np.isin(ids, held))
+    names, taken = ids.tolist(), {*held.tolist(), *ids.tolist()}
+    for at in clashes:
+        names[at] = next(new for n in count(2) if (new := f"{ids[at]} ({n})") not in taken)
+        taken.add(names[at])
+    if len(clashes):
+        warn(
+            f"{len(clashes):,} of the new bags have the id of a different bag that the model "
+            f"holds, so they are numbered: {str(ids[clashes[0]])!r} is now {names[clashes[0]]!r}."
+        )
+    return np.array(names, str)
+
+
+def _may_collide(bags: Bags, positions: Positions, n_others: int, precision: str) -> Mask:
     """Mark the bags at `positions` that `n_others` bags are expected to hold an equal of.
 
     Each value is taken to be drawn alone, as often as it occurs in its column, and the rows to

@@ -3,24 +3,22 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from bagwise._arrays.types import Codes, Columns, Floats
 from bagwise._runtime.messages import warn
 from bagwise._runtime.stored import stored
 from bagwise.bags import Bags
 from bagwise.base import ClosedSetEstimator
-from bagwise.core.bag_kernels import BagKernels
-from bagwise.core.class_head import ClassHead, count_families, lead_contrasts
-from bagwise.core.cost import affordable_sample
-from bagwise.core.pooled_ridge import PooledRidge
-from bagwise.core.temperature import calibrated_errors
+from bagwise.core.adapting import AdaptableHead
+from bagwise.core.class_head import count_families, lead_contrasts
+from bagwise.core.head import CLASS_LEARNERS, Targets
+from bagwise.core.held_out import HeldOut
+from bagwise.core.training import Training
 from bagwise.parameters import parameterised
 
 
 @stored("BagClassifier")
 @parameterised
-class BagClassifier(ClassHead, ClosedSetEstimator):
+class BagClassifier(AdaptableHead, ClosedSetEstimator):
     """Classify bags as wholes or by a few key instances, whichever predicts held-out bags better.
 
     It mixes ridge regressions on eight bag kernels, kernel ridges on each bag's mean, maximum and
@@ -46,7 +44,9 @@ class BagClassifier(ClassHead, ClosedSetEstimator):
     classes_ : ndarray of shape (n_classes,)
     held_out_accuracy_ : ndarray of shape (n_classes,)
         The share of each class's training bags that are predicted correctly when held out, each
-        together with the rest of its group.
+        together with the rest of its group. The members' weights are chosen without the bag too.
+    found_signal_ : bool
+        Whether the held-out bags were predicted better than chance could.
     shares_ : ndarray
         The parts of the bag kernels, the pooled ranks, the pooled z-scores and the two
         key-instance members in the mixture; they sum to 1.
@@ -73,28 +73,34 @@ class BagClassifier(ClassHead, ClosedSetEstimator):
     sensitivity: Mapping[Any, float] | None = None
     random_state: int | None = 0
 
-    learners = (BagKernels.fit, PooledRidge.on_ranks, PooledRidge.on_z_scores)
+    learners = CLASS_LEARNERS
 
-    def _learn(self, bags: Bags, codes: Codes, weights: Floats) -> None:
-        bags, codes, weights = affordable_sample(bags, codes, weights, self.random_state)
-        targets, weights = np.eye(len(self.classes_))[codes], weights / weights.mean()
-        training = self._training(bags, targets, codes, weights=weights, is_exclusive=True)
-        held_out = self._fit_stack(training, bags.ids, errors=calibrated_errors)[0].round(6)
-        self._calibrate(training, held_out, np.append(bags.sizes, training.probe_sizes))
-        self._meet_sensitivity(held_out[: len(bags)], training)
-        self._record_accuracy(self._lifted(held_out[: len(bags)]).argmax(axis=1) == codes, codes)
-        if lonely := self.classes_[count_families(codes, training.plan.families) == 1].tolist():
+    def _settings(self, bags: Bags, targets: Targets, n_landmarks: int) -> dict[str, Any]:
+        return super()._settings(bags, targets, n_landmarks) | {"is_exclusive": True}
+
+    def _check_families(self, training: Training) -> None:
+        n_families = count_families(training.strata, training.plan.families)
+        if lonely := self.classes_[n_families == 1].tolist():
             warn(
                 f"These classes have a single bag or group: {lonely}. Their held-out accuracy "
                 "means nothing, and the probabilities are less sure than they could be."
             )
 
-    def _class_scores(self, bags: Bags) -> Floats:
-        return self._lifted(self.stack_.scores(bags))
+    def _calibrate(self, training: Training, held_out: HeldOut, targets: Targets) -> None:
+        held_out = held_out.map(
+            lambda scores: scores.astype(float).round(6)
+        )  # or noise breaks ties
+        self._retain(training, held_out, targets)
+        self._fit_probabilities(training, held_out)
+        self._meet_sensitivity(held_out.bags, training)
+        self._fit_class_errors(training, held_out)
+        predicted = self._with_offsets(held_out.nested).argmax(axis=1)
+        self._record_accuracy(predicted == training.strata, training.strata)
 
-    def _answers(self, scores: Floats, block: Bags) -> Columns:
-        probabilities = self.softmax_.probabilities(scores, block.sizes)
-        return {"class_scores": self._lifted(scores), "probabilities": probabilities}
+    def _read_outputs(self, outputs: Floats, bags: Bags) -> Columns:
+        scores = outputs[:, : len(self.classes_)]
+        probabilities = self.softmax_.probabilities(scores, bags.sizes)
+        return {"class_scores": self._with_offsets(scores), "probabilities": probabilities}
 
     def _instance_scores(self, bags: Bags, codes: Codes) -> Floats:
-        return self.stack_.instance_scores(bags, lead_contrasts(codes, len(self.classes_)))
+        return self._class_evidence(bags, lead_contrasts(codes, len(self.classes_)))

@@ -16,9 +16,10 @@ from bagwise._arrays.types import Codes, Columns, Floats
 from bagwise._runtime.messages import warn
 from bagwise._runtime.stored import stored
 from bagwise.bags import Bags, as_bags
-from bagwise.core.bag_kernels import BagKernels
-from bagwise.core.pooled_ridge import PooledRidge
+from bagwise.core.head import CLASS_LEARNERS, Targets
+from bagwise.core.held_out import HeldOut
 from bagwise.core.target_head import TargetHead
+from bagwise.core.training import Training
 from bagwise.metrics import label_ranking_precisions
 from bagwise.parameters import parameterised
 
@@ -72,7 +73,7 @@ class MultiLabelClassifier(ClassifierMixin, TargetHead):
     random_state: int | None = 0
 
     task = "multilabel"
-    learners = (BagKernels.fit, PooledRidge.on_ranks, PooledRidge.on_z_scores)
+    learners = CLASS_LEARNERS
 
     def predict_proba(self, bags: Any) -> Floats:
         """Return the probability of each of ``classes_``.
@@ -134,23 +135,24 @@ class MultiLabelClassifier(ClassifierMixin, TargetHead):
         each = np.ma.masked_invalid(label_ranking_precisions(truth, probabilities))
         return float(np.ma.average(each, weights=sample_weight))
 
-    def _targets(self, y: Any, bags: Bags) -> Floats:
+    def _read_labels(self, y: Any, bags: Bags) -> Floats:
         matrix, self.classes_ = as_label_matrix(y, bags.ids, bags.provenance.get("label_names", ()))
         return matrix
 
-    def _learn(self, bags: Bags, targets: Floats) -> None:
-        is_flat = ~((targets == 1).any(axis=0) & (targets == 0).any(axis=0))
+    def _targets(self, labels: Floats, bags: Bags) -> Targets:
+        is_flat = ~((labels == 1).any(axis=0) & (labels == 0).any(axis=0))
         if (names := self.classes_[is_flat].tolist()) or is_flat.all():
             fault = f"These labels have no bag with them, or none known to be without: {names}."
             if is_flat.all():
                 raise ValueError(f"{fault} A blank means not known; write 0 for no.")
             warn(f"{fault} Nothing can be learned of them.")
-        held_out = self._regress(bags, targets, rarest_labels(targets))[0]
-        self.slopes_, self.offsets_ = _fit_sigmoids(held_out, targets)
-        probabilities = self._answers(held_out, bags)["probabilities"]
-        self.held_out_precision_ = float(
-            np.nanmean(label_ranking_precisions(targets, probabilities))
-        )
+        return Targets(labels, rarest_labels(labels), np.ones(len(labels)), labels)
+
+    def _calibrate(self, training: Training, held_out: HeldOut, targets: Targets) -> None:
+        self.slopes_, self.offsets_ = _fit_sigmoids(held_out.bags, targets.matrix)
+        logits = self.slopes_ * held_out.nested + self.offsets_
+        precisions = label_ranking_precisions(targets.matrix, expit(logits))
+        self.held_out_precision_ = float(np.nanmean(precisions))
 
     def _answers(self, scores: Floats, block: Bags) -> Columns:
         return {"probabilities": expit(self.slopes_ * scores + self.offsets_)}

@@ -6,6 +6,7 @@ from inspect import signature
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from bagwise import __version__
 from bagwise._runtime.messages import show_progress
@@ -13,17 +14,41 @@ from bagwise.cli.demo import demo
 from bagwise.cli.discover import discover
 from bagwise.cli.encode import encode
 from bagwise.cli.evaluate import evaluate
+from bagwise.cli.explain import explain
 from bagwise.cli.find import find
 from bagwise.cli.fit import fit
-from bagwise.cli.flags import learn_flags
+from bagwise.cli.flags import SingleValueCommand, learn_flags
 from bagwise.cli.inspect import inspect
 from bagwise.cli.output import say
 from bagwise.cli.predict import predict
+from bagwise.cli.review import review
 from bagwise.cli.update import update
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo, inspect, fit, predict, find, evaluate, encode, discover, update):
-    app.command()(command)
+
+def _without_switch_types(parameters: list[Any]) -> list[Any]:
+    """A switch takes no value, so its help shows no type."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
+class _Command(SingleValueCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_switch_types(super().get_params(ctx))
+
+
+class _Commands(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_switch_types(super().get_params(ctx))
+
+
+app = typer.Typer(
+    cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
+_IN_ORDER = demo, inspect, fit, predict, find, review, evaluate, explain, encode, discover, update
+for command in _IN_ORDER:
+    app.command(cls=_Command)(command)
     learn_flags(list(signature(command).parameters))
 
 
@@ -39,7 +64,10 @@ def _bagwise(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Learn from bags of instances when labels are incomplete. Try: bagwise demo"""
+    """Learn from things that have many parts and one label, such as slides, photographs or papers.
+
+    To see it at work, run: bagwise demo
+    """
 
 
 def _print_warning(message: Warning | str, *_: Any, **__: Any) -> None:

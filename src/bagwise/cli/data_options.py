@@ -11,6 +11,7 @@ import typer
 
 from bagwise.catalogue import find_method
 from bagwise.cli.encoder_options import build_encoder
+from bagwise.cli.output import say
 
 if TYPE_CHECKING:
     from bagwise.io.contents import Contents
@@ -29,68 +30,116 @@ def _reading_options(
     *,
     labels: Annotated[
         list[Path] | None,
-        _option("Table of labels and groups, by bag or by patient. Repeatable.", metavar="FILE"),
+        _option(
+            "A separate table with a row of labels for each bag or patient. Repeatable.",
+            metavar="FILE",
+        ),
     ] = None,
     labels_sheet: Annotated[
-        list[str] | None, _option("Sheet of that workbook. Repeatable.", metavar="NAME")
+        list[str] | None, _option("The sheet of that table's workbook. Repeatable.", metavar="NAME")
     ] = None,
     labels_encoding: Annotated[
-        str | None, _option("Of that table, if it differs from the data's.", metavar="NAME")
+        str | None, _option("That table's text encoding, if not the data's.", metavar="NAME")
     ] = None,
-    bag_column: Annotated[str | None, _column("Holds the bag: a name, or a number from 1.")] = None,
+    bag_column: Annotated[
+        str | None,
+        _column(
+            "The column that says which bag, such as a slide, each row belongs to. "
+            "Give its name, or its number from 1."
+        ),
+    ] = None,
     label_column: Annotated[
         list[str] | None,
-        _column("Holds the label, or is the one to use of several. Repeat it for 0/1 columns."),
+        _column("The column to predict. Repeat it if each label has its own column of 0 and 1."),
     ] = None,
     task: Annotated[
         Literal["classification", "regression", "survival", "multilabel"] | None,
-        _option("What the labels are (default: classes, or a regression on measurements)."),
+        _option(
+            "Whether labels are classes, amounts, times to an event, or several for each bag "
+            "(default: classes or amounts, judged by their values)."
+        ),
     ] = None,
-    time_column: Annotated[str | None, _column("Holds the survival time.")] = None,
+    time_column: Annotated[
+        str | None, _column("The column with the time to an event, or to the last follow-up.")
+    ] = None,
     event_column: Annotated[
-        str | None, _column("Holds 1 for an event and 0 if censored; or give COLUMN=VALUE.")
+        str | None,
+        _column(
+            "The column with 1 if the event happened and 0 if not. "
+            "If another value marks the event, give it as in status=dead."
+        ),
     ] = None,
     covariates: Annotated[
         list[str] | None,
-        _column("A number or category for each bag, such as age. Repeatable.", "--covariate"),
+        _column(
+            "A fact about the whole bag to learn from, such as age. Repeatable.", "--covariate"
+        ),
     ] = None,
     group_column: Annotated[
-        str | None, _column("Holds a group, such as the patient, that no split may cut.")
+        str | None,
+        _column(
+            "The column that names each bag's patient, or other source. "
+            "One source's bags are never split between training and testing."
+        ),
+    ] = None,
+    site_column: Annotated[
+        str | None,
+        _column("The column that says where each bag was made, such as its hospital or scanner."),
     ] = None,
     split_column: Annotated[
-        str | None, _column("Holds your own split: train and test, folds, or sites.")
+        str | None,
+        _column("The column with your own split of the bags: train and test, folds, or sites."),
     ] = None,
     subset: Annotated[
         list[str] | None,
         _option("Read only this part of the split, such as test. Repeatable.", metavar="PART"),
     ] = None,
     ignore_columns: Annotated[
-        list[str] | None, _column("Is not used at all. Repeatable.", "--ignore-column")
+        list[str] | None, _column("Do not use this column at all. Repeatable.", "--ignore-column")
     ] = None,
     keep_columns: Annotated[
         list[str] | None,
-        _column("Is a feature, whatever it looks like. Repeatable.", "--keep-column"),
+        _column(
+            "Learn from this column, though it would be left out. Repeatable.", "--keep-column"
+        ),
     ] = None,
-    encoding: Annotated[str, _option("Of text files (default utf-8).", metavar="NAME")] = "utf-8",
+    transform: Annotated[
+        Literal["arcsinh", "log-normalise", "none"] | None,
+        _option("Rescale the values (default: arcsinh for FCS files, log-normalise for counts)."),
+    ] = None,
+    cofactor: Annotated[
+        float | None,
+        _option("Divide by this before arcsinh (default: 150 for flow cytometry, else 5)."),
+    ] = None,
+    drop_incomplete: Annotated[
+        bool, _option("Leave out the rows that have an empty or NaN feature.", "--drop-incomplete")
+    ] = False,
+    encoding: Annotated[
+        str, _option("The encoding of text files, such as cp1252 (default: utf-8).", metavar="NAME")
+    ] = "utf-8",
     decimal: Annotated[
-        str | None, _option("The decimal mark, . or , for numbers like 1.234,5.", metavar="MARK")
+        str | None,
+        _option(
+            "The decimal mark, a point or a comma. It settles what 1,234 means.", metavar="MARK"
+        ),
     ] = None,
-    header: Annotated[bool | None, _option("Whether the table has a header.")] = None,
-    sheet: Annotated[str | None, _option("Sheet of a workbook.", metavar="NAME")] = None,
+    header: Annotated[bool | None, _option("Whether the table has a row of column names.")] = None,
+    sheet: Annotated[str | None, _option("The sheet of a workbook.", metavar="NAME")] = None,
     exact_labels: Annotated[
-        bool, _option("Keep apart labels that differ in case or spaces.", "--exact-labels")
+        bool, _option("Keep apart labels that differ only in case or spaces.", "--exact-labels")
     ] = False,
     single_label: Annotated[
-        bool, _option("Of a multi-label file, keep the bags with one label.", "--single-label")
+        bool, _option("Where some bags have several labels, leave those out.", "--single-label")
     ] = False,
     merge_groups: Annotated[
-        bool | None, _option("Merge each group, such as a case's slides, into one bag.")
+        bool | None, _option("Make one bag of each group, such as all of a patient's slides.")
     ] = None,
     features_key: Annotated[
-        str | None, _option("Features' name in a .h5, .pt, .h5ad or .mat file.", metavar="NAME")
+        str | None,
+        _option("The name of the features in a .h5, .pt, .h5ad or .mat file.", metavar="NAME"),
     ] = None,
     transpose: Annotated[
-        bool | None, _option("Whether MATLAB bags have instances in columns.")
+        bool | None, _option("Whether the bags of a MATLAB file have an instance in each column.")
     ] = None,
 ) -> None:
     """Declares, in its signature, the keywords of `read_bags` as command-line options."""
@@ -131,7 +180,7 @@ class DataOptions:
         return replace(self, reading=self.reading | {"task": task})
 
     def read(self, path: Path, model: Any = None) -> "Contents":
-        """Read DATA, as `model` needs it if one is given, and print the warnings.
+        """Read DATA, as `model` needs it if one is given, and print the guesses and warnings.
 
         Classes are always text, as they are typed on the command line.
         """
@@ -141,6 +190,8 @@ class DataOptions:
         from bagwise.tables.table import cell_text
 
         contents = self.read_quietly(path, model)
+        if guesses := contents.schema.describe_guesses():
+            say(f"Guessed for {path.name or path}: {guesses}. To see why, run bagwise inspect.")
         announce(contents, needs_labels=model is None)
         if contents.y is None or contents.y.dtype.kind == "U" or contents.task:
             return contents

@@ -15,11 +15,17 @@ from bagwise.cli.scheduler import Scheduler, use_cluster
 def encode(
     source: Annotated[
         Path,
-        typer.Argument(metavar="SOURCE", help="A folder of photographs or documents, or a FASTA."),
+        typer.Argument(
+            metavar="SOURCE",
+            help="A folder of photographs or documents, or a FASTA file of proteins.",
+        ),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .npz file to write.")],
     like: Annotated[
-        Path | None, typer.Option(help="Use the fitted encoder of this model or .npz file.")
+        Path | None,
+        typer.Option(
+            help="Encode just as for this model or .npz file, so that the features match."
+        ),
     ] = None,
     scheduler: Scheduler = None,
     *,
@@ -47,7 +53,10 @@ def encode(
         f"features to {output}."
     )
     if bags.encoder.learns and like is None:
-        say(f"The reduction was fitted on these bags. Encode others with --like {output}.")
+        say(
+            "The features were compressed to suit these bags. For other bags to match them, "
+            f"encode those with --like {output}."
+        )
 
 
 def _encoder_of(path: Path) -> Any:

@@ -19,26 +19,39 @@ def build_encoder(
     fitted: Any = None,
     *,
     encoder: Annotated[
-        str | None, _option("sbn, tfidf, triads, esm, or a pretrained model's hub name or folder.")
+        str | None,
+        _option(
+            "What turns the files into numbers: sbn (colours, for photographs), tfidf (word "
+            "counts, for documents), triads or esm (for proteins), or a pretrained model's folder "
+            "or name on the Hugging Face hub."
+        ),
     ] = None,
     revision: Annotated[str | None, _option("Branch, tag or commit of the hub model.")] = None,
-    patches: Annotated[int | None, _option("Patches a photograph (default 6).", min=1)] = None,
+    patches: Annotated[
+        int | None, _option("Cut each photograph into this many patches (default 6).", min=1)
+    ] = None,
     whole_picture: Annotated[
         bool, _option("Add the whole photograph as an instance.", "--whole-picture")
     ] = False,
     image_size: Annotated[
-        int | None, _option("Side in pixels at which the model sees a patch.", min=16)
+        int | None, _option("Resize each patch to this many pixels a side for the model.", min=16)
     ] = None,
     white_level: Annotated[
         float | None, _option("The value of white in pictures of over 8 bits, such as 4095.")
     ] = None,
     masks: Annotated[
-        Path | None, _option("Folder of masks named like the photographs: one patch a region.")
+        Path | None,
+        _option("A folder of masks, named like the photographs. Each region is a patch."),
     ] = None,
     domains: Annotated[Path | None, _option("Table of protein domains: id,start,end.")] = None,
-    window: Annotated[int | None, _option("Residues in a window (default 100).", min=3)] = None,
+    window: Annotated[
+        int | None, _option("Cut proteins into pieces of this length (default 100).", min=3)
+    ] = None,
     components: Annotated[
-        int | None, _option("Reduce to this many features, fitted on training bags.", min=1)
+        int | None,
+        _option(
+            "Compress the features to this many, in a way learned from the training bags.", min=1
+        ),
     ] = None,
     device: Annotated[
         str | None, _option("Where to compute, such as cuda. Encoders find a GPU themselves.")

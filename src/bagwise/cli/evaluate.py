@@ -2,16 +2,18 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from bagwise._runtime.messages import warn
 from bagwise.cli.data_options import DataOptions, with_data_options
+from bagwise.cli.evaluate_data import read_cohort, read_datasets
 from bagwise.cli.options import (
     FalseNovelRate,
     Report,
@@ -31,105 +33,221 @@ if TYPE_CHECKING:
     import polars as pl
 
     from bagwise.evaluation import Dataset, Protocol, Results
-    from bagwise.io.contents import Contents
     from bagwise.tasks.task import Task
 
-_OF_TRAINING = ("split_column", "subset")
+_PROTOCOL, _RUNNING = "Options of one protocol", "Long runs"
 
 
 @with_data_options
 def evaluate(
     data: Annotated[
-        list[Path], typer.Argument(metavar="DATA...", help="One or more labelled data sets.")
+        list[Path],
+        typer.Argument(metavar="DATA...", help="One or more files or folders of labelled bags."),
     ],
     *,
     protocol: Annotated[
-        Literal["cv", "split", "novel", "pu", "milble"] | None,
+        Literal["cv", "split", "novel", "pu", "milble", "screening"] | None,
         typer.Option(
-            help="cv (the default): cross-validate. split: follow the data's split, fold or site "
-            "column. novel: hide each class in turn. pu: hide most labels. "
-            "milble: as pu, but on noisy copies of bags as in the MILBLE paper."
+            metavar="NAME",
+            help="How bags are kept back for testing. cv (the default): each part of the data is "
+            "tested in turn, by a model of the rest. split: follow the data's own split, fold or "
+            "site column. novel: hide each class in turn, to see whether it is called novel. pu: "
+            "label only a few positives, to see whether the others are found. milble: as pu, but "
+            "on noisy copies of bags, as in the MILBLE paper. screening: simulate a literature "
+            "search that reads from the top of the ranking, to see how much reading it saves.",
         ),
     ] = None,
     test: Annotated[
         Path | None,
-        typer.Option(metavar="DATA", help="Train on DATA, and test on this cohort."),
+        typer.Option(metavar="COHORT", help="Train on all of DATA, and test on these other bags."),
     ] = None,
     test_labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The cohort's labels (default: --labels).")
+        Path | None,
+        typer.Option(metavar="FILE", help="The labels of --test, if they are not in --labels."),
     ] = None,
     method: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Repeat to compare (default: auto).")
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="A method to measure; repeat it to compare several. The default suits the labels.",
+        ),
     ] = None,
     output: TableOutput = None,
     report: Report = None,
     splits: Annotated[
         Path | None,
-        typer.Option(callback=text_table, help="Also write this CSV, with a row for every split."),
+        typer.Option(
+            callback=text_table, help="Also write this CSV, with the figures of each split."
+        ),
     ] = None,
     predictions: Annotated[
         Path | None,
-        typer.Option(callback=text_table, help="Also write this CSV of the held-out predictions."),
+        typer.Option(
+            callback=text_table, help="Also write this CSV, with each tested bag's answer."
+        ),
     ] = None,
     measure: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Judge methods by this column, such as auc.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Judge methods by this column of the table, such as auc."
+        ),
     ] = None,
     positive: Annotated[
         list[str] | None,
-        typer.Option(metavar="LABEL", help="pu: the class to find; once, or once per DATA."),
+        typer.Option(
+            metavar="LABEL",
+            help="The class to find, under pu, milble or screening. With two classes, curves "
+            "and sensitivity are for this one. Give it once, or once for each DATA.",
+        ),
     ] = None,
+    times: Annotated[
+        list[float] | None,
+        typer.Option(
+            "--times",
+            metavar="TIME",
+            help="For survival: a time at which to give each risk group's survival; repeatable.",
+        ),
+    ] = None,
+    adapt: Annotated[
+        bool,
+        typer.Option(
+            "--adapt",
+            rich_help_panel=_PROTOCOL,
+            help="For novel: also let each model learn from the test bags as one unlabelled "
+            "batch, and report those answers in rows of their own.",
+        ),
+    ] = False,
     prior: Annotated[
         list[float] | None,
-        typer.Option(help="pu: a share of hidden positives; repeatable (default: 0.2 to 0.8)."),
+        typer.Option(
+            rich_help_panel=_PROTOCOL,
+            help="For pu and milble: the share of positives among the unlabelled bags; "
+            "repeatable (default: 0.2, 0.4, 0.6 and 0.8).",
+        ),
     ] = None,
     noise: Annotated[
         Literal["relative", "absolute"] | None,
-        typer.Option(help="milble: the noise on copies (default: relative)."),
+        typer.Option(
+            metavar="KIND",
+            rich_help_panel=_PROTOCOL,
+            help="For milble: the noise on copies is relative (the default), which grows with "
+            "the features, or absolute.",
+        ),
     ] = None,
-    folds: Annotated[int | None, typer.Option(min=2, help="cv: how many (default: 10).")] = None,
+    folds: Annotated[
+        int | None,
+        typer.Option(
+            min=2,
+            rich_help_panel=_PROTOCOL,
+            help="For cv: how many parts the data has (default: 10).",
+        ),
+    ] = None,
     repeats: Annotated[
-        int | None, typer.Option(min=1, help="Default: 2 for novel, 3 pu, 1 cv, 20 milble.")
+        int | None,
+        typer.Option(
+            min=1,
+            help="How often to split the data anew (default: 1 for cv, 2 for novel, 3 for pu "
+            "and screening, 20 for milble).",
+        ),
     ] = None,
+    no_confounders: Annotated[
+        bool,
+        typer.Option(
+            "--no-confounders",
+            help="Do not test whether the site, an unused column or the bag size predicts the "
+            "label by itself. That test can fit the best method up to 15 more times.",
+        ),
+    ] = False,
     tune: Annotated[
-        bool, typer.Option("--tune", help="Search each method's grid inside the training bags.")
+        bool,
+        typer.Option("--tune", help="Choose each method's parameters, from training bags alone."),
     ] = False,
     grid: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=A,B,...", help="Run each value, for a heat map; repeatable."),
+        typer.Option(
+            metavar="NAME=A,B,...",
+            help="Run the method with each of these values of a parameter; repeatable.",
+        ),
     ] = None,
     settings: Settings = None,
     false_novel_rate: FalseNovelRate = None,
     sensitivity: Sensitivity = None,
     seed: Seed = 0,
     jobs: Annotated[
-        int | None, typer.Option(help="Splits to run at once, one core each; -1 for all cores.")
+        int | None,
+        typer.Option(
+            rich_help_panel=_RUNNING,
+            help="How many splits to run at once, on one core each; -1 uses all.",
+        ),
     ] = None,
     scheduler: Scheduler = None,
     checkpoint: Annotated[
         Path | None,
-        typer.Option(help="Keep finished splits in this folder for later runs to reuse."),
+        typer.Option(
+            rich_help_panel=_RUNNING,
+            help="Keep finished splits in this folder for later runs to reuse.",
+        ),
     ] = None,
     data_options: DataOptions,
 ) -> None:
-    """Measure and compare methods on labelled data. After an interruption, run it again."""
+    """Measure how well methods answer for bags that they have not seen, and compare them.
+
+    If it is interrupted, the same command carries on where it stopped.
+    """
     inputs = [*data, test, test_labels, *data_options.files]
     check_outputs(output, report, splits, predictions, inputs=inputs)
+    if protocol == "screening":
+        from bagwise.cli.simulate import evaluate_screening
+
+        unused = {
+            "test": test,
+            "test_labels": test_labels,
+            "predictions": predictions,
+            "measure": measure,
+            "times": times,
+            "adapt": adapt,
+            "priors": prior,
+            "noise": noise,
+            "folds": folds,
+            "tune": tune,
+            "grid": grid,
+            "false_novel_rate": false_novel_rate,
+            "sensitivity": sensitivity,
+            "jobs": jobs,
+            "scheduler": scheduler,
+            "checkpoint": checkpoint,
+        }
+        if given := [name for name, value in unused.items() if value]:
+            raise ValueError(f"`{given[0]}` does not apply to --protocol screening.")
+        evaluate_screening(
+            data,
+            data_options,
+            positives=positive or [],
+            methods=method or ["auto"],
+            settings=settings,
+            repeats=repeats,
+            seed=seed,
+            output=output,
+            splits=splits,
+            report=report,
+        )
+        return
     from bagwise import evaluation
+    from bagwise.evaluation.confounders import ConfounderWarning
     from bagwise.tasks import TASKS
     from bagwise.tasks.designs import Design
-    from bagwise.tasks.study import StudyTask
 
     if test and protocol not in (None, "cv", "split"):
         raise ValueError(f"--test does not apply to --protocol {protocol}.")
     if test_labels and not test:
-        raise ValueError("--test-labels needs --test DATA.")
+        raise ValueError("--test-labels names the labels of a test cohort, so it needs --test.")
     if test and (protocol == "cv" or folds or repeats):
-        warn("With --test, nothing is cross-validated.")
+        warn("With --test, all of DATA trains once, so no folds or repeats are made.")
     if protocol is None:
         protocol = "split" if "split_column" in data_options.reading and not test else "cv"
-    plan = _protocol(protocol, seed, repeats=repeats, folds=folds, priors=prior, noise=noise)
-    if predictions and not isinstance(plan, Design):
-        raise ValueError(f"--predictions does not apply to --protocol {protocol}.")
+    plan = _protocol(
+        protocol, seed, repeats=repeats, folds=folds, priors=prior, noise=noise, adapt=adapt
+    )
     settings = settings or []
     if false_novel_rate is not None:
         settings = [*settings, f"false_novel_rate={false_novel_rate}"]
@@ -139,26 +257,39 @@ def evaluate(
     if isinstance(plan, Design):
         data_options = data_options.for_methods(methods)
     fixed, axes = list(map(_parameter, settings)), _grid_axes(grid or [])
-    if positive and not plan.task.needs_positive:
+    if positive and protocol == "novel":
         raise ValueError(f"--positive does not apply to --protocol {protocol}.")
 
     run = [[path.resolve() for path in data], test, plan, methods, settings, grid, tune]
     with ExitStack() as stack:
         stack.enter_context(use_cluster(scheduler))
         read = data_options.read_training if test else data_options.read
-        datasets, task = _datasets(data, positive or [], read)
+        datasets, task = read_datasets(data, positive or [], read)
         if task and isinstance(plan, Design):
-            plan = replace(plan, task=cast(StudyTask, TASKS[task]))
+            plan = replace(plan, task=TASKS[task])
         elif task:
-            raise ValueError(f"--protocol {protocol} is for classes, not for {task}.")
+            raise ValueError(
+                f"--protocol {protocol} is for classes, not for {task}. Use cv or split."
+            )
         data_options = replace(data_options, reading=data_options.reading | {"task": task})
         estimators = _estimators(methods, plan.task, settings, seed)
+        if adapt and not any(hasattr(each, "adapt") for each in estimators.values()):
+            raise ValueError("--adapt needs a method that can adapt, such as the default one.")
+        if task and positive:
+            raise ValueError(f"--positive names a class, so it does not apply to {task}.")
         if test:
-            cohort = _cohort(test, test_labels, datasets, data_options)
-            plan = evaluation.ExternalCohort(cohort=cohort, task=plan.task, random_state=seed)  # type: ignore[arg-type]
+            cohort = read_cohort(test, test_labels, datasets, data_options)
+            plan = evaluation.ExternalCohort(cohort=cohort, task=plan.task, random_state=seed)
         elif protocol != "split" and any(dataset.split is not None for dataset in datasets):
-            warn("The data has a split of its own, which only --protocol split follows.")
+            warn(
+                "The data marks its own training and test bags, or folds. They are not followed "
+                "here; to follow them, give --protocol split."
+            )
+        if times:
+            _check_times(times, plan, datasets)
         folder = stack.enter_context(_checkpoint_folder(checkpoint, run))
+        stack.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("ignore", ConfounderWarning)  # the summary begins with them
         results = evaluation.evaluate(
             estimators,
             datasets,
@@ -167,11 +298,12 @@ def evaluate(
             tune=tune,
             fixed=fixed,
             grid=axes,
+            check_confounders=not no_confounders,
             n_jobs=jobs,
             checkpoint=folder,
         )
         if not results.records:
-            raise ValueError("Every method failed.")
+            raise ValueError("Every method failed. The notes above say why.")
         write_table(_columns(results.table()), output)
         if splits:
             write_table(_columns(results.splits()), splits)
@@ -180,8 +312,8 @@ def evaluate(
         if report:
             from bagwise.report.evaluation_page import write_evaluation_report
 
-            write_evaluation_report(report, results)
-    _summarise(results)
+            write_evaluation_report(report, results, times)
+    _summarise(results, times)
 
 
 def _protocol(name: str, seed: int, **options: Any) -> "Protocol":
@@ -209,6 +341,15 @@ def _estimators(methods: list[str], task: "Task", settings: list[str], seed: int
     return estimators
 
 
+def _check_times(times: list[float], plan: "Protocol", datasets: list["Dataset"]) -> None:
+    """Refuse times that cannot be used, before any method is fitted."""
+    from bagwise.tasks.scoring.survival import checked_times
+
+    plan.task.at_times(times)
+    for dataset in datasets:
+        checked_times(times, plan.tested(dataset).labels["time"].max())
+
+
 def _parameter(setting: str) -> str:
     return setting.partition("=")[0]
 
@@ -221,56 +362,6 @@ def _grid_axes(texts: list[str]) -> dict[str, list[Any]]:
             raise ValueError(f"--grid {text} must be NAME=A,B,..., such as C=1,10,100.")
         axes.setdefault(name, []).extend(parse_value(value.strip()) for value in values.split(","))
     return axes
-
-
-def _datasets(
-    paths: list[Path], positives: list[str], read: Callable[[Path], "Contents"]
-) -> tuple[list["Dataset"], str | None]:
-    """Read the data sets, and the task that they share, unless it is classes."""
-    if len(positives) not in (0, 1, len(paths)):
-        raise ValueError(f"Give --positive once, or once for each of the {len(paths)} data sets.")
-    stems = list(map(_stem, paths))
-    datasets, tasks = [], {}
-    for position, path in enumerate(paths):
-        name = stems[position] if stems.count(stems[position]) == 1 else str(path)
-        positive = positives[position % len(positives)] if positives else None
-        contents = read(path)
-        datasets.append(_dataset(name, contents, positive))
-        tasks[contents.task] = name
-    if len(tasks) > 1:
-        kinds = " and ".join(f"{name} for {task or 'classes'}" for task, name in tasks.items())
-        raise ValueError(f"The data sets are for different tasks: {kinds}. Choose with --task.")
-    return datasets, next(iter(tasks))
-
-
-def _cohort(
-    path: Path, labels: Path | None, training: list["Dataset"], options: DataOptions
-) -> "Dataset":
-    """Read the test cohort as a model of the training data would."""
-    from bagwise.tasks.dataset import spelled_like
-
-    reading = {name: value for name, value in options.reading.items() if name not in _OF_TRAINING}
-    reading |= {"labels": labels} if labels else {}
-    reading["ignored_elsewhere"] = reading.get("ignore_columns", ())  # the cohort may lack them
-    contents = replace(options, reading=reading).read(path, training[0].blank_model())
-    if contents.y is None:
-        question = contents.label_question or "Give them with --test-labels."
-        raise ValueError(f"The test cohort {path} has no labels. {question}")
-    if training[0].labels.dtype.kind == "U":
-        contents = replace(contents, y=spelled_like(contents.y, training[0].labels))
-    is_taken = any(dataset.name == _stem(path) for dataset in training)
-    return _dataset(str(path) if is_taken else _stem(path), contents)
-
-
-def _dataset(name: str, contents: "Contents", positive: str | None = None) -> "Dataset":
-    from bagwise.evaluation import Dataset
-
-    about: dict[str, Any] = {"split": contents.split, "group_name": contents.group_column}
-    return Dataset(name, contents.bags, contents.y, positive=positive, **about)
-
-
-def _stem(path: Path) -> str:
-    return path.resolve().name if path.is_dir() else path.stem
 
 
 @contextmanager
@@ -297,25 +388,26 @@ def _checkpoint_folder(chosen: Path | None, run: Any) -> Iterator[Path | None]:
 
 
 def _columns(table: "pl.DataFrame") -> dict[str, Any]:
-    rounded = (column.round(6) if column.dtype.is_float() else column for column in table)
+    rounded = (column.round_sig_figs(6) if column.dtype.is_float() else column for column in table)
     return {column.name: column.to_numpy() for column in rounded}
 
 
-def _summarise(results: "Results") -> None:
-    from bagwise.evaluation import findings
-    from bagwise.evaluation.tables import as_text, result_tables
+def _summarise(results: "Results", times: list[float] | None) -> None:
+    from bagwise.evaluation import findings, tables, verdict
 
     if results.n_reused:
         say(f"Resumed: {results.n_reused} splits were already done.")
     say(findings.headline(results))
     say(findings.design(results))
-    main, *details = result_tables(results, findings.ranked_methods(results)[:1])
-    say(as_text(*main, whole=True))
-    if results.studies and len(results.datasets) == 1:
-        for titled in details:
-            say(as_text(*titled))
-    if len(comparisons := findings.against_the_best(results)):
-        title = "Paired tests; a Holm p-value above 0.05 means that the difference could be chance"
-        say(as_text(title, comparisons, whole=True))
-    if findings.can_rank(results):
-        say(findings.ranking(results))
+    if not results.ranked_methods():
+        return
+    say(tables.as_text(tables.main_table(results), whole=True))
+    if len(results.datasets) == 1 or times:
+        for table in tables.detail_tables(results, results.ranked_methods()[:1], times):
+            say(tables.as_text(table))
+    if confounders := tables.confounder_table(results):
+        say(tables.as_text(confounders))
+    if comparisons := tables.comparison_table(results):
+        say(tables.as_text(comparisons, whole=True))
+    if verdict.can_rank(results):
+        say(verdict.ranking(results))

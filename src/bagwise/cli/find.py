@@ -1,7 +1,10 @@
 """``bagwise find``."""
 
 import warnings
-from typing import Annotated
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -22,6 +25,11 @@ from bagwise.cli.options import (
 from bagwise.cli.output import check_outputs, say, write_table
 from bagwise.cli.scheduler import Scheduler, use_cluster
 
+if TYPE_CHECKING:
+    from bagwise.bags import Bags
+    from bagwise.io.contents import Contents
+    from bagwise.pu.ranking import Ranking
+
 _METHOD_NAMES = ", ".join(
     name for name, method in METHODS.items() if method.task in ("pu", "closed")
 )
@@ -31,14 +39,16 @@ _METHOD_NAMES = ", ".join(
 def find(
     data: Data,
     positive: Annotated[
-        str, typer.Option(metavar="LABEL", help="These bags are positive; all others are ranked.")
+        str, typer.Option(metavar="LABEL", help="The label of the hits that you already know.")
     ],
     negative: Annotated[
         str | None,
-        typer.Option(metavar="LABEL", help="These bags were checked and rejected; none is ranked."),
+        typer.Option(metavar="LABEL", help="The label of those that you have read and rejected."),
     ] = None,
     output: TableOutput = None,
-    method: Annotated[str, typer.Option(help=f"auto, {_METHOD_NAMES}.")] = "auto",
+    method: Annotated[
+        str, typer.Option(help=f"How to rank. Leave it at auto, or try: {_METHOD_NAMES}.")
+    ] = "auto",
     prior: Prior = None,
     instances: Instances = None,
     report: Report = None,
@@ -50,41 +60,50 @@ def find(
     *,
     data_options: DataOptions,
 ) -> None:
-    """Find more like these: rank the file's own unlabelled bags, best first."""
+    """Find more like these: rank what has no label by how much it is like the known hits."""
     check_outputs(output, instances, report, inputs=[data, *data_options.files])
     import numpy as np
 
     from bagwise.cli.instance_table import check_explains, write_instances
     from bagwise.cli.next_step import find_step
-    from bagwise.pu.ranking import rank_unlabelled
+    from bagwise.encoders.text_encoders import with_embedding
+    from bagwise.screening.records import references
+    from bagwise.screening.screening import Screening
     from bagwise.tasks.pu import PUTask
 
     task = PUTask()
     model = configure(task.make(method), settings, seed)
+    is_default = method.lower() == "auto" and not settings
     if instances:
         check_explains(model)
     with use_cluster(scheduler):
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*have an empty label")  # they are what is ranked
-            contents = data_options.read(data)
+        contents = read_for_search(data, data_options, needs_features=not is_default)
         target, rejected = task.target_and_negatives(contents.y, positive, negative)
         say(target.remark)
-        ranking = rank_unlabelled(
+        contents = replace(contents, bags=with_embedding(contents.bags))
+        screening = Screening(
             contents.bags,
-            target.values,
-            negatives=rejected.values if rejected else None,
-            estimator=model,
+            estimator=None if is_default else model,
             prior=prior,
             label=target.name,
             random_state=seed,
         )
+        screening.record(np.flatnonzero(target.values), True)
+        screening.record(np.flatnonzero(rejected.values) if rejected else [], False)
+        ranking = screening.ranking()
+        if not len(ranking.positions):
+            raise ValueError("Everything has been checked, so nothing is left to rank.")
         say(ranking.summary)
         say(ranking.model.describe_evidence())
-        write_table(ranking.table, output)
+        table = ranking.table
+        if "similar_1" not in table:
+            table = table | screening.nearest_hits(ranking.positions)
+        titles = references(contents.bags, contents.records)
+        write_table(table | {name: v[ranking.positions] for name, v in titles.items()}, output)
         if instances:
             order = np.argsort(ranking.positions)
             ranked = contents.bags[ranking.positions[order]]
-            write_instances(instances, ranking.model, ranked, ranking.table["prediction"][order])
+            write_instances(instances, ranking.model, ranked, table["prediction"][order])
         if report:
             from bagwise.report import write_report
 
@@ -94,16 +113,39 @@ def find(
                 "seed": seed or None,
                 "report": report,
                 "output": output,
+                "thumbnails": thumbnails,
+                "thumbnail_scale": thumbnail_scale,
             }
             rejection = rejected.name if rejected else None
             write_report(
                 report,
                 ranking.model,
                 contents.bags[ranking.positions],
-                table=ranking.table,
-                finding=ranking.summary,
+                table=table,
+                finding=describe_search(ranking, contents.bags),
                 source=data,
                 thumbnails=thumbnails,
                 thumbnail_scale=thumbnail_scale,
                 next_step=find_step(data, data_options, contents, target.name, rejection, **again),
             )
+
+
+def read_for_search(data: Path, options: DataOptions, needs_features: bool = False) -> "Contents":
+    """Read DATA. Unless `needs_features`, documents are cut into passages but not yet encoded."""
+    from bagwise.encoders.text_encoders import passages_only
+
+    with warnings.catch_warnings(), nullcontext() if needs_features else passages_only():
+        warnings.filterwarnings("ignore", ".*have (an empty|no) label")  # they are what is ranked
+        return options.read(data)
+
+
+def describe_search(ranking: "Ranking", bags: "Bags") -> str:
+    """Open a search's page. It takes the rejections itself, so it need not ask for them."""
+    from bagwise.screening.records import noun_of
+
+    progress, noun = ranking.progress, noun_of(bags)
+    found = f"{progress.n_hits:,} hit{'' if progress.n_hits == 1 else 's'} so far."
+    if not getattr(ranking.model, "separable_", True):
+        found += " They cannot yet be told from the rest, so this ranking may be chance."
+    bound = progress.bound(noun) if progress.n_rejected else ""
+    return f"{found} {progress.advice(noun)} {bound}".strip()

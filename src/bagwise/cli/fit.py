@@ -1,11 +1,13 @@
 """``bagwise fit``."""
 
+from collections import Counter
 from typing import Annotated, Any
 
 import typer
 
 from bagwise.catalogue import METHODS, find_method
 from bagwise.cli.data_options import DataOptions, with_data_options
+from bagwise.cli.model_summary import count_training
 from bagwise.cli.options import (
     Data,
     FalseNovelRate,
@@ -17,7 +19,7 @@ from bagwise.cli.options import (
     configure,
     parse_shares,
 )
-from bagwise.cli.output import check_outputs, say
+from bagwise.cli.output import check_model_name, check_outputs, say
 from bagwise.cli.scheduler import Scheduler, use_cluster
 
 
@@ -25,18 +27,28 @@ from bagwise.cli.scheduler import Scheduler, use_cluster
 def fit(
     data: Data,
     output: ModelOutput,
-    method: Annotated[str, typer.Option(help=f"auto, {', '.join(METHODS)}.")] = "auto",
+    method: Annotated[
+        str, typer.Option(help=f"How to learn. Leave it at auto, or try: {', '.join(METHODS)}.")
+    ] = "auto",
     positive: Annotated[
         str | None,
-        typer.Option(metavar="LABEL", help="These bags are positive, and all others unlabelled."),
+        typer.Option(
+            metavar="LABEL",
+            help="Learn to find more like the bags with this label; others count as unlabelled.",
+        ),
     ] = None,
     closed: Annotated[
-        bool, typer.Option("--closed", help="Every class is known: never answer 'novel'.")
+        bool,
+        typer.Option(
+            "--closed",
+            help="Always answer one of the training classes. Without this, a bag that fits none "
+            "of them is called novel.",
+        ),
     ] = False,
     false_novel_rate: FalseNovelRate = None,
     sensitivity: Sensitivity = None,
     novel_label: Annotated[
-        str | None, typer.Option(help="What to call novel bags (default: novel).")
+        str | None, typer.Option(help="What to call bags of no known class (default: novel).")
     ] = None,
     prior: Prior = None,
     settings: Settings = None,
@@ -45,8 +57,12 @@ def fit(
     *,
     data_options: DataOptions,
 ) -> None:
-    """Learn from labelled bags, and save the model."""
+    """Learn from labelled bags, and save the model.
+
+    A bag is a set of rows, patches or passages that has one label as a whole.
+    """
     check_outputs(output, inputs=[data, *data_options.files])
+    check_model_name(output)
     of_classes = {
         "false_novel_rate": false_novel_rate,
         "novel_label": novel_label,
@@ -72,14 +88,17 @@ def fit(
         task = task_of(model)
         if positive is None and data_options.task != "classification":
             say(_doubt(contents))
-        source = {"source": str(data.resolve())}  # where a page finds the nearest training bags
+        # The source is where a page finds the nearest training bags.
+        source = {"source": str(data.resolve()), "training": count_training(contents)}
         bags = contents.bags.replace(provenance=contents.bags.provenance | source)
         target = task.target(contents.y, positive)
         task.checked(target.values, bags)
         say(target.remark)
         say(_describe_groups(contents))
         say(task.fit(model, bags, target))
+        say(_describe_sites(model, bags))
         say(model.describe_evidence())
+        say(_describe_unlabelled(model))
     save_model(model, output)
     say(f"Saved {type(model).__name__} to {output}.")
     say(model.describe_retained())
@@ -90,11 +109,41 @@ def _describe_groups(contents: Any) -> str:
     from bagwise.io.merging import is_merged
 
     if is_merged(contents.bags):
-        return "Each bag is a whole group, merged."
+        return "Each bag is a whole group, such as a patient, merged."
     if contents.bags.groups is None:
-        return "There are no groups: each bag is held out alone."
-    column = f" of column {contents.group_column!r}" if contents.group_column else ""
-    return f"The {len(set(contents.bags.groups)):,} groups{column} are held out whole."
+        return "There are no groups, such as patients: each bag is taken to be independent."
+    names = contents.schema.names("group")
+    column = f" of column {names[0]!r}" if names else ""
+    return (
+        f"The {len(set(contents.bags.groups)):,} groups{column} are held out whole: no bag is "
+        "scored by a model that has learned from its group."
+    )
+
+
+def _describe_sites(model: Any, bags: Any) -> str:
+    """Say whether the promise about false alarms reaches to a site that the model has not seen."""
+    from bagwise.base import Ability
+
+    if bags.sites is None or not model.can(Ability.MOVE_THRESHOLD):
+        return ""
+    if getattr(model, "site_allowance_", None):
+        return (
+            "Sites were held out, to measure how much more novel a bag looks at a new site. Bags "
+            "from other sites, or with none, get an allowance for that."
+        )
+    return (
+        "At a new site, more bags may look novel. To allow for that, the default method needs "
+        "three or more sites that share no group."
+    )
+
+
+def _describe_unlabelled(model: Any) -> str:
+    """Say what the model made of the bags with a blank label."""
+    answers = Counter(map(str, getattr(model, "transduction_", ())))
+    if not answers:
+        return ""
+    counts = ", ".join(f"{count:,} {name}" for name, count in answers.most_common())
+    return f"Its answers for the {answers.total():,} bags with no label: {counts}."
 
 
 def _doubt(contents: Any) -> str:

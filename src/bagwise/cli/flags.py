@@ -1,6 +1,10 @@
-"""Put the library's messages, which name Python parameters in backticks, in terms of flags."""
+"""Flags: how the library's messages name them, and how often each may be given."""
 
 import re
+from collections import Counter
+from typing import Any
+
+from typer.core import TyperCommand
 
 from bagwise.catalogue import METHODS
 
@@ -35,3 +39,15 @@ def with_flags(message: str) -> str:
     """Replace each backticked name, except within the quotes around a user's own text."""
     pattern = r"""(?<!\w)('[^'\n]*'|"[^"\n]*")|`([\w=]+)`"""
     return re.sub(pattern, lambda found: found[1] or flag_of(found[2]), message)
+
+
+class SingleValueCommand(TyperCommand):
+    """Refuses a second value for an option that takes one, which would replace the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Count the options, then parse them as usual."""
+        counts = Counter(self.make_parser(ctx).parse_args(list(args))[2])
+        for option, count in counts.items():
+            if count > 1 and not option.multiple and not getattr(option, "is_flag", False):
+                ctx.fail(f"{max(option.opts, key=len)} takes one value, but was given {count}.")
+        return super().parse_args(ctx, args)

@@ -2,11 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from bagwise._runtime.messages import track
 from bagwise.cli.data_options import DataOptions, with_data_options
-from bagwise.cli.options import Data
+from bagwise.cli.flags import flag_of
+from bagwise.cli.model_summary import describe_model, is_model_file
 from bagwise.cli.output import show
 
 if TYPE_CHECKING:
@@ -16,12 +20,28 @@ _MAX_CLASSES_SHOWN = 50
 
 
 @with_data_options
-def inspect(data: Data, *, data_options: DataOptions) -> None:
-    """Show what is read from DATA, and each assumption made."""
+def inspect(
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="Any data that bagwise reads, or a saved model.")
+    ],
+    *,
+    data_options: DataOptions,
+) -> None:
+    """Show how DATA is read, and why each column has its role. Of a model, show what it is.
+
+    A bag is a set of instances with one label, such as a slide and its patches. Features are the
+    numbers that describe each instance. The bags of a group, such as one patient's slides, are
+    never split between training and testing.
+    """
+    if is_model_file(data):
+        if given := [*data_options.reading, *data_options.encoder]:
+            raise ValueError(f"{flag_of(given[0])} is for reading data, and {data} is a model.")
+        show("\n".join(describe_model(data)))
+        return
     contents = data_options.for_methods([]).read_quietly(data)
     for line in _describe(contents):
         show(line.replace("\n", "\\n"))
-    if contents.bags.is_lazy:
+    if contents.bags.is_lazy and contents.bags.sparse is None:
         for _ in track(contents.bags, "Checking every file's values", len(contents.bags)):
             pass  # reading a bad file names all bad files
 
@@ -38,15 +58,18 @@ def _describe(contents: "Contents") -> Iterator[str]:
         f"Instances: {bags.n_instances} (per bag: min {sizes.min()}, "
         f"median {np.median(sizes):g}, max {sizes.max()})"
     )
-    names = f" ({quoted(bags.feature_names, 6)})" if bags.feature_names else ""
+    is_named = bags.feature_names and bags.encoder is None
+    names = f" ({quoted(bags.feature_names or (), 6)})" if is_named else ""
     yield f"Features:  {bags.n_features}{names}"
     if not bags.is_lazy:
         lowest, highest = bags.instances.min(axis=0), bags.instances.max(axis=0)
         n_constant = int((lowest == highest).sum())
         constant = f"; {n_constant} feature(s) are constant" if n_constant else ""
         yield f"Values:    {lowest.min():g} to {highest.max():g}{constant}"
-    column = f" (column {contents.group_column!r})" if contents.group_column else ""
+    column = "".join(f" (column {name!r})" for name in contents.schema.names("group")[:1])
     yield f"Groups:    {'none' if bags.groups is None else len(set(bags.groups))}{column}"
+    if bags.sites is not None:
+        yield f"Sites:     {len(set(bags.sites))} ({quoted(dict.fromkeys(bags.sites), 4)})"
     if contents.split is not None:
         parts = sorted(Counter(contents.split.tolist()).most_common(_MAX_CLASSES_SHOWN))
         yield f"Split:     {', '.join(f'{n} in {part!r}' for part, n in parts)}"
@@ -55,6 +78,9 @@ def _describe(contents: "Contents") -> Iterator[str]:
     if bags.origins:
         yield f"Origins:   {', '.join(bags.origins)}"
     yield from _describe_labels(contents)
+    if roles := contents.schema.describe():
+        yield "Columns:"
+        yield from (f"  {role:<10} {text}" for role, text in roles)
     for title, texts in (("Assumed", contents.notes), ("Check", contents.warnings)):
         if texts:
             yield f"{title}:"

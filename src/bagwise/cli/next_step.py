@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bagwise.cli.data_options import DataOptions
-from bagwise.cli.flags import flag_of
+from bagwise.cli.flags import flag_of, with_flags
 
 if TYPE_CHECKING:
     from bagwise.io.contents import Contents
@@ -19,7 +19,7 @@ def update_step(
     model = _word(model_file)
     command = ["bagwise", "update", model, _word(data), "-o", model]
     command += ["--remove-shift"] * remove_shift
-    return _step(command, data, data_options)
+    return replace(_step(command, data, data_options), scope=str(model_file.resolve()))
 
 
 def find_step(
@@ -36,7 +36,9 @@ def find_step(
     command = ["bagwise", "find", _word(data), *_flags(options)]
     split = contents.split if "labels" in data_options.reading else None
     step = _step(command, data, data_options, has_split=split is not None)
-    return replace(step, verdicts=verdicts, bags=contents.bags, labels=contents.y, split=split)
+    scope = f"{data.resolve()}\n{positive}"
+    known: dict[str, Any] = {"bags": contents.bags, "labels": contents.y, "split": split}
+    return replace(step, verdicts=verdicts, scope=scope, **known)
 
 
 def _step(
@@ -51,7 +53,7 @@ def _step(
     had_table, label_column = bool(options.pop("labels", 0)), options.pop("label_column", [""])[0]
     ignored, in_either = [*options.get("ignore_columns", ())], []
     if had_table:
-        dropped = ["labels_sheet", "labels_encoding", "group_column", "split_column"]
+        dropped = ["labels_sheet", "labels_encoding", "group_column", "site_column", "split_column"]
         dropped += ["sheet"] * (suffix not in WORKBOOK_SUFFIXES) + ["subset"] * (not has_split)
         options = {name: value for name, value in options.items() if name not in dropped}
         ignored = [name for name in ignored if not is_answer(name)]
@@ -67,6 +69,7 @@ def _step(
         with_groups=had_table,
         empty_columns=in_either,
         reading=data_options.reading,
+        wording=with_flags,
     )
 
 

@@ -7,12 +7,17 @@ from typing import Annotated, Any
 
 import typer
 
+from bagwise.cli.output import check_page_name, table_format
+
 
 def text_table(path: Path | None) -> Path | None:
-    """Refuse a name that promises another format than the text that will be written."""
-    if path and path.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".npz"):
-        raise ValueError(f"Cannot write {path}: tables are written as text. Name it .csv or .tsv.")
+    """Refuse, before the work, a name that promises a format which is not written."""
+    table_format(path)
     return path
+
+
+def _table_or_heat_maps(path: Path | None) -> Path | None:
+    return path if path and path.suffix.lower() == ".geojson" else text_table(path)
 
 
 Data = Annotated[
@@ -27,15 +32,24 @@ ModelOutput = Annotated[Path, typer.Option("--output", "-o", help="Where to save
 TableOutput = Annotated[
     Path | None,
     typer.Option(
-        "--output", "-o", callback=text_table, help="The CSV to write (default: standard output)."
+        "--output",
+        "-o",
+        callback=text_table,
+        help="The table to write: .csv, .tsv, .json or .parquet (default: CSV on standard output).",
     ),
 ]
 Instances = Annotated[
     Path | None,
-    typer.Option(callback=text_table, help="Also write this CSV, with a score for every instance."),
+    typer.Option(
+        callback=_table_or_heat_maps,
+        help="Also write this table, which scores each instance as evidence for its bag's answer.",
+    ),
 ]
-Report = Annotated[Path | None, typer.Option(help="Also write this self-contained HTML page.")]
-_PAGE = "The page of --report"
+Report = Annotated[
+    Path | None,
+    typer.Option(callback=check_page_name, help="Also write this HTML page, which opens offline."),
+]
+_PAGE = "What the page shows"
 TrainingData = Annotated[
     Path | None,
     typer.Option(
@@ -53,7 +67,8 @@ ThumbnailScale = Annotated[
     typer.Option(
         min=0.001,
         rich_help_panel=_PAGE,
-        help="Slide pixels for one of a thumbnail (default: fitted to the tissue).",
+        help="How many pixels of the slide one pixel of its thumbnail spans (default: worked out "
+        "from where the tissue lies).",
     ),
 ]
 Prior = Annotated[
@@ -61,18 +76,28 @@ Prior = Annotated[
     typer.Option(help="The share of positives among the unlabelled bags (default: estimated)."),
 ]
 FalseNovelRate = Annotated[
-    float | None, typer.Option(help="The share of known bags that may be called novel, as 0.05.")
+    float | None,
+    typer.Option(
+        help="The share of bags from known classes that may be wrongly called novel, such as "
+        "0.05. A lower rate gives fewer false alarms, and misses more new bags."
+    ),
 ]
 Seed = Annotated[int, typer.Option(min=0, help="Fixes every random choice.")]
 Sensitivity = Annotated[
     list[str] | None,
     typer.Option(
-        metavar="CLASS=SHARE", help="Find this share of a class's bags, as 0.9; repeatable."
+        metavar="CLASS=SHARE",
+        help="Find this share of a class's bags, as in tumour=0.95, at the cost of more false "
+        "alarms. Repeatable.",
     ),
 ]
 Settings = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="NAME=VALUE", help="Set a parameter of the method; repeatable."),
+    typer.Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="Set a parameter of the method, as in C=100. Repeatable.",
+    ),
 ]
 
 

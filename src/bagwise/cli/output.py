@@ -2,7 +2,6 @@
 
 import re
 import sys
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -11,8 +10,8 @@ from typing import Any, TextIO
 from bagwise._runtime.files import check_writable, write_stream
 from bagwise.cli.flags import with_flags
 
+_TABLE_FORMATS = (".csv", ".tsv", ".json", ".jsonl", ".parquet")
 _NOT_TABLES = (".html", ".htm", ".npz", ".bagwise")
-_HEADER_BYTES = 2**16
 _ONLY_FOR_NEW_BAGS = {"candidate", "nearest_class", "score", "similar_1"}
 
 
@@ -35,11 +34,48 @@ def show(text: str, stream: TextIO | None = None) -> None:
         write_stream(stream, f"{shown}\n".encode(stream.encoding or "utf-8", "backslashreplace"))
 
 
-def write_table(columns: Mapping[str, Any], path: Path | None) -> None:
-    """Write columns as CSV to `path`, or to standard output."""
-    from bagwise.tables.csv_output import write_csv
+def table_format(path: Path | None) -> str:
+    """Return the suffix of the format in which a table of this name is written, or refuse it."""
+    suffix = path.suffix.lower() if path else ""
+    if suffix in ("", ".txt"):
+        return ".csv"
+    if suffix not in _TABLE_FORMATS:
+        *others, last = _TABLE_FORMATS
+        raise ValueError(f"Cannot write a table as {path}. Name it {', '.join(others)} or {last}.")
+    return suffix
 
-    write_csv(columns, path, "\t" if path and path.suffix.lower() == ".tsv" else ",")
+
+def write_table(columns: Mapping[str, Any], path: Path | None) -> None:
+    """Write columns to `path` in the format of its suffix, or as CSV to standard output."""
+    from bagwise.tables.csv_output import write_csv, write_typed
+
+    if (suffix := table_format(path)) in (".csv", ".tsv") or path is None:
+        write_csv(columns, path, "\t" if suffix == ".tsv" else ",")
+    else:
+        write_typed(columns, path)
+
+
+def check_model_name(path: Path) -> None:
+    """Refuse a name for a model that promises a table, a page or a file of bags."""
+    if path.suffix.lower() in (
+        *_TABLE_FORMATS,
+        ".txt",
+        ".xlsx",
+        ".html",
+        ".npz",
+        ".pkl",
+        ".joblib",
+    ):
+        raise ValueError(f"A model is no {path.suffix} file. Name it {path.stem}.bagwise.")
+
+
+def check_page_name(path: Path | None) -> Path | None:
+    """Refuse a name for a page that promises another format than HTML."""
+    if path and path.suffix.lower() not in ("", ".html", ".htm"):
+        raise ValueError(
+            f"A report is a web page, not a {path.suffix} file. End its name in .html."
+        )
+    return path
 
 
 def check_outputs(*outputs: Path | None, inputs: Sequence[Path | None] = ()) -> None:
@@ -61,25 +97,23 @@ def _holds_typed_labels(path: Path) -> bool:
     """Tell whether `path` is a table with labels that no command of ours put there."""
     if not path.is_file() or path.suffix.lower() in _NOT_TABLES:
         return False
-    with path.open("rb") as file:
-        head = file.read(_HEADER_BYTES)
-    # Any bytes are Latin-1, so the table is read whichever way a spreadsheet saved the names.
-    encoding = "utf-16" if head.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "latin-1"
-    if not re.search("(?i)label|class|target", head.decode(encoding, "ignore")):
+    from bagwise.io.delimited import ascii_head
+
+    head = ascii_head(path)
+    if not re.search("(?i)label|class|target", head):
         return False  # which spares reading a large table of instances
 
-    from bagwise.io.label_table import read_label_table
+    from bagwise.reading.label_tables import read_label_table
     from bagwise.tables import column_names
     from bagwise.tables.options import ReadOptions
     from bagwise.tables.remarks import Remarks
     from bagwise.tables.table import is_blank
 
     try:
-        table = read_label_table(path, ReadOptions(encoding=encoding), Remarks())
-    except ValueError:  # such as a stray quote in a name: then the first line must decide
-        first, _, rest = head.decode(encoding, "ignore").partition("\n")
-        return bool(rest.strip() and re.search(r"(?i)(^|[,;\t])\W*label\W*([,;\t]|$)", first))
-    names = [name.removeprefix(BOM_UTF8.decode("latin-1")) for name in table.header]
+        table = read_label_table(path, ReadOptions(), Remarks())
+    except ValueError:  # we write whole tables in UTF-8, so a person has saved this one
+        return bool(re.search(r"(?i)(^|[,;\t])\W*(label|class|target)\W*($|[,;\t])", head, re.M))
+    names = table.header
     # `evaluate --predictions` copies the true labels to the left of its predictions.
     if ("label", "prediction") in pairwise(names) and not _ONLY_FOR_NEW_BAGS.intersection(names):
         return False

@@ -4,8 +4,15 @@ from typing import Annotated
 
 import typer
 
+from bagwise.cli import batch
 from bagwise.cli.data_options import DataOptions, with_data_options
-from bagwise.cli.heat_maps import PatchSize, wants_heat_maps, write_heat_maps
+from bagwise.cli.heat_maps import (
+    PatchSize,
+    SlideTable,
+    placed_on_slides,
+    wants_heat_maps,
+    write_heat_maps,
+)
 from bagwise.cli.next_step import update_step
 from bagwise.cli.options import (
     Data,
@@ -20,7 +27,6 @@ from bagwise.cli.options import (
 )
 from bagwise.cli.output import check_outputs, say, write_table
 from bagwise.cli.scheduler import Scheduler, use_cluster
-from bagwise.cli.site_options import RemoveShift, shift_removed
 
 
 @with_data_options
@@ -30,6 +36,7 @@ def predict(
     output: TableOutput = None,
     instances: Instances = None,
     patch_size: PatchSize = None,
+    slide_table: SlideTable = None,
     explain: Annotated[
         str | None,
         typer.Option(metavar="CLASS", help="Show the evidence for this class, not the predicted."),
@@ -39,41 +46,53 @@ def predict(
     thumbnails: Thumbnails = None,
     thumbnail_scale: ThumbnailScale = None,
     false_novel_rate: FalseNovelRate = None,
-    remove_shift: RemoveShift = False,
+    times: Annotated[
+        list[float] | None,
+        typer.Option(
+            metavar="TIME",
+            help="For a survival model: give each bag's chance of no event by then; repeatable.",
+        ),
+    ] = None,
+    adapt: batch.Adapt = False,
+    false_discovery_rate: batch.FalseDiscoveryRate = None,
+    coverage: batch.Coverage = None,
+    remove_shift: batch.RemoveShift = False,
     scheduler: Scheduler = None,
     *,
     data_options: DataOptions,
 ) -> None:
     """Predict each bag's class (or novel), labels, value or risk. Labelled bags are also scored."""
-    inputs = [model_file, data, training_data, *data_options.files]
+    inputs = [model_file, data, training_data, slide_table, *data_options.files]
     check_outputs(output, instances, report, inputs=inputs)
-    as_geojson = wants_heat_maps(instances, patch_size)
+    as_geojson = wants_heat_maps(instances, patch_size, slide_table)
+    from bagwise._splitting.usual_bags import already_checked
     from bagwise.cli.instance_table import check_explains, score_columns, write_instances
     from bagwise.cli.saved import open_model, spelled_as_known
-    from bagwise.io.geojson import patch_boxes
-    from bagwise.tasks import task_of
-    from bagwise.tasks.predictions import prediction_table
 
     model = open_model(model_file, false_novel_rate)
+    batch.check_batch_options(model, adapt, false_novel_rate, false_discovery_rate, coverage)
     if instances:
         check_explains(model)
     elif explain is not None and not report:
         raise ValueError("--explain needs --instances OUT or --report PAGE.")
     label = None if explain is None else spelled_as_known([explain], model)[0]
-    with use_cluster(scheduler):
+    with use_cluster(scheduler), batch.collected_notes() as notes:
         contents = data_options.read(data, model=model)
-        bags = shift_removed(model, contents.bags) if remove_shift else contents.bags
+        bags = batch.shift_removed(model, contents.bags) if remove_shift else contents.bags
         if as_geojson:
-            patch_boxes(bags, patch_size)  # refuses bags without positions, before the work
-        table = prediction_table(model, bags)
-        if instances:
-            if as_geojson:
+            placed = placed_on_slides(bags, patch_size, slide_table)  # refuses before the work
+        notes.clear()  # the page is about the answers, and not about how the file was read
+        model, table, finding = batch.judge_batch(model, bags, adapt, false_discovery_rate, times)
+        if coverage is not None:
+            table |= batch.set_columns(model, bags, coverage)
+        with already_checked():
+            if instances and as_geojson:
                 scores = score_columns(model, bags, table["prediction"], label)
-                write_heat_maps(instances, bags, scores, patch_size)
-            else:
+                write_heat_maps(instances, placed, scores, patch_size)
+            elif instances:
                 write_instances(instances, model, bags, table["prediction"], label)
         write_table(table, output)
-        say(task_of(model).summary(model, bags, table))
+        say(finding)
         if contents.y is not None:
             from bagwise.evaluation.scoring import score_predictions
 
@@ -86,6 +105,8 @@ def predict(
                 model,
                 bags,
                 table=table,
+                finding=finding,
+                notes=notes,
                 source=data,
                 training_data=training_data,
                 thumbnails=thumbnails,

@@ -10,6 +10,7 @@ from bagwise._arrays.labels import is_missing, spelling_key
 from bagwise.base import Ability, BagEstimator
 from bagwise.cli.output import say
 from bagwise.persistence import load_model
+from bagwise.tasks.teaching import WITHDRAWN
 
 
 def open_model(path: Path, false_novel_rate: float | None = None) -> Any:
@@ -38,7 +39,7 @@ def spelled_as_known(typed: ArrayLike, model: Any) -> NDArray[Any]:
         label = exact.get(text, loose.get(spelling_key(text), text))
         if str(label) != text:
             say(f"Note: {text!r} is taken as the model's class {label!r}.")
-        if isinstance(label, str) and not isinstance(known[0], str):
+        if isinstance(label, str) and label != WITHDRAWN and not isinstance(known[0], str):
             if not label.removeprefix("-").isdecimal():
                 raise ValueError(f"The model's classes are numbers, {known}, but {text!r} is not.")
             label = int(label)

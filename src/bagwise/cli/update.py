@@ -1,17 +1,16 @@
 """``bagwise update``."""
 
-import shutil
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from bagwise._runtime.files import atomic_write, locked
+from bagwise._runtime.files import locked
+from bagwise.cli.batch import RemoveShift, shift_removed
 from bagwise.cli.data_options import DataOptions, with_data_options
 from bagwise.cli.options import Model, ModelOutput
-from bagwise.cli.output import check_outputs, say
-from bagwise.cli.site_options import RemoveShift, shift_removed
+from bagwise.cli.output import check_model_name, check_outputs, say
 
 
 def _repeatable(metavar: str, text: str) -> Any:
@@ -35,34 +34,37 @@ def update(
     data_options: DataOptions,
 ) -> None:
     """Teach a saved model new bags and classes, or take teaching back. It needs no earlier data."""
-    previous = output.with_name(f"{output.name}.previous")
     check_outputs(output, inputs=[data, *data_options.files])
-    check_outputs(previous, inputs=[model_file])
+    check_outputs(Path(f"{output}.previous"), inputs=[model_file])
+    check_model_name(output)
     if not (data or forget or rename or drop):
         raise ValueError("Give DATA to learn, or --forget, --rename or --drop.")
     from bagwise.base import Ability
     from bagwise.cli.saved import open_model
-    from bagwise.persistence import save_model
+    from bagwise.persistence import replace_model
 
     with locked(output):
         model = open_model(model_file)
         if not model.can(Ability.UPDATE):
             raise ValueError(
-                f"{type(model).__name__} cannot be updated; the default novel-class method and "
-                "--method mien can. Fit it again on all the bags."
+                f"This {type(model).__name__} cannot be updated. Fit it again on all the bags. "
+                "Models of classes can be, if this version fitted them with the default "
+                "method or --method mien."
             )
         before, names = _held(model), {}
+        adaptation = getattr(model, "adaptation_", None)
         if forget or rename or drop:
             names = _revise(model, forget or [], rename or [], drop or [])
         if data:
             _teach(model, data, data_options, remove_shift)
         _say_changes(_say_renamed(before, names), _held(model))
-        if replaces := output.is_file():
-            with output.open("rb") as old, atomic_write(previous) as copy:
-                shutil.copyfileobj(old, copy)
-            shutil.copymode(output, previous)
-        save_model(model, output)
-    kept = f" The model that it replaced is now {previous}." if replaces else ""
+        if adaptation and adaptation.stack:
+            say(
+                f"Note: what the model had learned from {len(adaptation.answers):,} bags with no "
+                "label is dropped. To learn from a batch again, give predict --adapt."
+            )
+        previous = replace_model(model, output)
+    kept = f" The model that it replaced is now {previous}." if previous else ""
     say(f"Saved {type(model).__name__} to {output}.{kept}")
 
 
@@ -101,6 +103,7 @@ def _teach(model: Any, data: Path, data_options: DataOptions, remove_shift: bool
     from bagwise._arrays.labels import is_missing
     from bagwise.cli.saved import spelled_as_known
     from bagwise.tasks import task_of
+    from bagwise.tasks.teaching import teach
 
     task, contents = task_of(model), data_options.read_training(data, model=model)
     y = spelled_as_known(task.target(contents.y).values, model)
@@ -112,10 +115,8 @@ def _teach(model: Any, data: Path, data_options: DataOptions, remove_shift: bool
             f"{is_blank.sum():,} bags have no label and teach nothing. One that was taught earlier "
             f"stays until you --forget it{_still_held(model, bags[is_blank])}."
         )
-    model.partial_fit(bags[~is_blank], y[~is_blank])
+    teach(model, bags[~is_blank], y[~is_blank], [data])
     say(task.describe_classes(model, y, "bags given"))
-    sources = [*model.provenance_.get("later_sources", []), str(data.resolve())]
-    model.provenance_ = model.provenance_ | {"later_sources": list(dict.fromkeys(sources))}
 
 
 def _still_held(model: Any, bags: Any) -> str:
@@ -149,6 +150,6 @@ def _say_changes(old: Counter[str], new: Counter[str]) -> None:
     for title, names in (("New classes", new.keys() - old), ("Classes removed", old.keys() - new)):
         if names:
             say(f"{title}: {', '.join(sorted(names))}.")
-    changes = [f"{n} {old[n]:,} to {new[n]:,}" for n in sorted({*old, *new}) if old[n] != new[n]]
-    if changes:
-        say(f"Bags held: {'; '.join(changes)}.")
+    for name in sorted({*old, *new}):
+        if old[name] != new[name]:
+            say(f"  {name}: {new[name]:,} bags (was {old[name]:,})")

@@ -23,37 +23,49 @@ _N_BINS = 3
 _SMALL_SHARE = 0.05
 
 
-def draw_probes(
-    bags: Bags, candidates: Positions, rng: np.random.Generator
-) -> tuple[Bags | None, Positions]:
-    """Return random parts of some of the `candidates`, and which bag each came from."""
-    median = np.median(bags.sizes[candidates]) if len(candidates) else 0
-    candidates = candidates[bags.sizes[candidates] > 1]
-    if not len(candidates):
-        return None, candidates
-    affordable = max(_PROBE_INSTANCES, bags.n_instances / 4) / bags.sizes[candidates].mean() / 0.35
-    count = int(np.clip(affordable, _FEWEST_PROBES, _MOST_PROBES))
-    parents = np.sort(np.resize(rng.permutation(candidates), min(count, 4 * len(candidates))))
-    shares = np.exp(rng.uniform(np.log(_SHARES[0]), np.log(_SHARES[1]), len(parents)))
-    sizes = np.maximum(1, np.round(shares * bags.sizes[parents])).astype(np.int64)
-    seeds = rng.integers(2**63, size=len(parents))
-    # Parts of long bags are the dearest to score, and say nothing about small bags.
-    parents, sizes, seeds = (each[sizes < median] for each in (parents, sizes, seeds))
-    if not len(parents):
-        return None, parents
-    loaders = [
-        partial(_part_of, bags[at : at + 1], size, seed)
-        for at, size, seed in zip(parents, sizes, seeds, strict=True)
-    ]
-    probes = Bags.from_loaders(loaders, sizes, bags.n_features)
-    return probes.load() if len(probes.block_slices()) == 1 else probes, parents
+@dataclass(frozen=True)
+class Probes:
+    """Runs of `sizes` instances, from the places `starts` in the bags `parents`, which rise.
+
+    They are runs, as a biopsy or an excerpt is, because neighbouring instances are often alike.
+    """
+
+    parents: Positions
+    starts: Positions
+    sizes: Positions
+
+    @classmethod
+    def draw(cls, bag_sizes: Positions, candidates: Positions, rng: np.random.Generator) -> Self:
+        """Choose random parts of some of the `candidates`."""
+        median = np.median(bag_sizes[candidates]) if len(candidates) else 0
+        candidates = candidates[bag_sizes[candidates] > 1]
+        if not len(candidates):
+            return cls(candidates, candidates, candidates)
+        affordable = (
+            max(_PROBE_INSTANCES, bag_sizes.sum() / 4) / bag_sizes[candidates].mean() / 0.35
+        )
+        count = int(np.clip(affordable, _FEWEST_PROBES, _MOST_PROBES))
+        parents = np.sort(np.resize(rng.permutation(candidates), min(count, 4 * len(candidates))))
+        whole = bag_sizes[parents]
+        shares = np.exp(rng.uniform(np.log(_SHARES[0]), np.log(_SHARES[1]), len(parents)))
+        sizes = np.maximum(1, np.round(shares * whole)).astype(np.int64)
+        # Runs are centred anywhere and pushed back inside, so that the ends are drawn often enough.
+        centres = rng.integers(2**63, size=len(parents)) % whole
+        starts = np.clip(centres - sizes // 2, 0, whole - sizes)
+        # Parts of long bags are the dearest to score, and say nothing about small bags.
+        return cls(*(each[sizes < median] for each in (parents, starts, sizes)))
+
+    def cut(self, bags: Bags) -> Bags:
+        """Return the probes as lazy bags."""
+        if not len(self.parents):
+            return bags[:0]
+        runs = zip(self.parents, self.starts, self.starts + self.sizes, strict=True)
+        loaders = [partial(_run_of, bags, *run) for run in runs]
+        return Bags.from_loaders(loaders, self.sizes, bags.n_features)
 
 
-def _part_of(bag: Bags, size: int, seed: int) -> Floats:
-    """Take a run of instances, as a biopsy or an excerpt does: neighbours are often alike."""
-    # Runs are centred anywhere and pushed back inside, so that the ends are drawn often enough.
-    start = np.clip(seed % bag.sizes[0] - size // 2, 0, bag.sizes[0] - size)
-    return bag[0][start : start + size].copy()
+def _run_of(bags: Bags, parent: int, start: int, stop: int) -> Floats:
+    return bags[parent][start:stop]
 
 
 def usual_size(sizes: Positions) -> float:
@@ -64,14 +76,17 @@ def usual_size(sizes: Positions) -> float:
 @stored("SizeCurve", "log_sizes log_factors")
 @dataclass(frozen=True)
 class SizeCurve:
-    """A factor of at least 1 that rises as bags get smaller than usual."""
+    """The one rule for bag sizes: a factor whose log is piecewise linear in the log of the size."""
 
     log_sizes: Floats
     log_factors: Floats
 
     @classmethod
     def fit(cls, sizes: Positions, usual: float, factor_of: Callable[[Positions], float]) -> Self:
-        """Ask for the factor of each few bags of like `sizes` below `usual`, given their rows."""
+        """Fit a factor of at least 1 that rises as bags get smaller than `usual`.
+
+        `factor_of` gives the factor for a few bags of like `sizes`, from their rows.
+        """
         smaller = np.flatnonzero(sizes < 0.8 * usual)
         if len(smaller) < 10 * _N_BINS:
             return cls(np.log([usual]), np.zeros(1))
@@ -101,7 +116,11 @@ class SizeCurve:
 
     def at(self, sizes: Positions) -> Floats:
         """Return the factor for bags of these sizes."""
-        return np.exp(np.interp(np.log(sizes), self.log_sizes, self.log_factors))
+        return np.exp(self.log_at(sizes))
+
+    def log_at(self, sizes: Positions) -> Floats:
+        """Return the log of that factor."""
+        return np.interp(np.log(sizes), self.log_sizes, self.log_factors)
 
 
 def _weakest(scores: Floats) -> float:

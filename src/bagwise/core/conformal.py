@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.stats import rankdata
 
-from bagwise._arrays.types import Codes, Floats
+from bagwise._arrays.types import Codes, Floats, Mask
 from bagwise._runtime.stored import stored
 
 _ROUNDING = 1e-9
@@ -74,12 +74,26 @@ class Conformal:
             return 0.0
         return float(self.pvalues(np.nextafter(threshold, np.inf)))
 
-    def describe_shortage(self, rate: float) -> str:
-        """Say how many training bags `rate` needs."""
+    def bags_needed(self, rate: float) -> int:
+        """Return how many training bags like these it takes to promise `rate`."""
         bags_each = self.design_effect * self.n_training_bags / len(self.scores)
-        needed = math.ceil(bags_each * (1 / rate - 1) - _ROUNDING)
+        return math.ceil(bags_each * (1 / rate - 1) - _ROUNDING)
+
+    def describe_shortage(self, rate: float) -> str:
+        """Say how many training bags a false-novel `rate` needs."""
+        needed = self.bags_needed(rate)
         grouped = ", because bags of one group score alike" if self.design_effect > 1 else ""
         return (
             f"A false-novel rate of {rate:g} needs at least {needed:,} training bags{grouped}; "
             f"there are {self.n_training_bags:,}."
         )
+
+
+def discoveries(pvalues: Floats, rate: float) -> Mask:
+    """Mark the most bags of which, on average, at most a share `rate` are false alarms.
+
+    This is the rule of Benjamini and Hochberg (1995).
+    """
+    rising = np.sort(pvalues)
+    passing = rising[rising <= rate * np.arange(1, len(rising) + 1) / len(rising)]
+    return pvalues <= passing.max(initial=-1)

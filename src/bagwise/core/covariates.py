@@ -1,5 +1,6 @@
 """Add what a bag's covariates, such as age or stage, explain beyond its instances."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 from bagwise._arrays.types import Columns, Floats
 from bagwise._runtime.messages import warn
 from bagwise._runtime.stored import stored
+from bagwise.core.held_out import HeldOut
 from bagwise.core.training import Training
 from bagwise.embedding.scaling import ZScores
 
@@ -28,7 +30,7 @@ class Covariates:
     fades : bool
         Whether scores near 0, which mark a bag far from all others, stay so.
     explained : (float, float)
-        The share of the targets' variance that held-out scores explain without it, and with it.
+        How well the held-out scores predict the targets without it, and with it.
     """
 
     codings: dict[str, Any]
@@ -37,21 +39,21 @@ class Covariates:
     explained: tuple[float, float]
 
     @classmethod
-    def fit(cls, training: Training, covariates: Columns, held_out: Floats) -> tuple[Self, Floats]:
+    def fit(
+        cls, training: Training, held_out: HeldOut, explained: Callable[[Floats, Floats], float]
+    ) -> tuple[Self, HeldOut]:
         """Return it, and the stack's `held_out` scores with its own added."""
-        codings = {name: coding_of(values) for name, values in covariates.items()}
-        rows, targets = encode_covariates(codings, covariates), training.targets
-        anchors, errors = rows[training.plan.anchors], targets - held_out[0, : len(targets)]
-        on_errors = replace(training, targets=errors, penalty=_PENALTIES, rehearses=False)
-        weights, (own,) = on_errors.kernel_ridge(
-            rows @ anchors.T, rows[training.parents] @ anchors.T
-        )
-        total = np.nansum((targets - np.nanmean(targets, axis=0)) ** 2) or 1.0
-        without, with_it = (
-            1 - np.nansum(e**2) / total for e in (errors, errors - own[: len(rows)])
-        )
-        fitted = cls(codings, anchors.T @ weights, training.rehearses, (without, with_it))
-        return fitted, held_out + own * fitted._presence(held_out)
+        codings = {name: _coding_of(values) for name, values in training.covariates.items()}
+        rows, errors = _encode(codings, training.covariates), training.targets - held_out.bags
+        errors -= training.weights @ np.nan_to_num(errors) / training.weights.sum()
+        anchors = rows[training.plan.anchors]
+        on_errors = replace(training, targets=errors, penalties=_PENALTIES)
+        weights, own = on_errors.kernel_ridge(rows @ anchors.T, rows[training.parents] @ anchors.T)
+        without, with_it = (explained(held_out.bags + a, training.targets) for a in (0, own.bags))
+        fades = training.allows_novel
+        fitted = cls(codings, anchors.T @ weights, fades, (without, with_it))
+        pairs = zip(vars(held_out).values(), vars(own).values(), strict=True)
+        return fitted, HeldOut(*(base + added * fitted._presence(base) for base, added in pairs))
 
     def adjust(self, scores: Floats, covariates: Columns) -> Floats:
         """Return the stack's `scores` of bags with these covariates."""
@@ -62,14 +64,14 @@ class Covariates:
                     f"No training bag has {unseen[0]!r} for the covariate {name!r}, so it counts "
                     f"for nothing. They have such values as {known[:8].tolist()}."
                 )
-        rows = encode_covariates(self.codings, covariates)
+        rows = _encode(self.codings, covariates)
         return scores + rows @ self.coef * self._presence(scores)
 
     def _presence(self, scores: Floats) -> Any:
         return (2 * scores.sum(axis=-1, keepdims=True)).clip(0, 1) if self.fades else 1
 
 
-def coding_of(values: Any) -> Any:
+def _coding_of(values: Any) -> Any:
     """Return the z-scores of a number, or the commonest values of a category."""
     if values.dtype.kind == "f":
         return ZScores.fit(values[:, None])
@@ -77,7 +79,7 @@ def coding_of(values: Any) -> Any:
     return names[np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]]
 
 
-def encode_covariates(codings: dict[str, Any], covariates: Columns) -> Floats:
+def _encode(codings: dict[str, Any], covariates: Columns) -> Floats:
     """Return a row for each bag, whose first column is all ones."""
     columns: list[Any] = [np.ones((len(next(iter(covariates.values()))), 1))]
     for name, coding in codings.items():

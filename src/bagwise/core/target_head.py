@@ -1,6 +1,5 @@
 """The head for targets other than classes: numbers, censored times, several labels."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,10 +8,10 @@ from sklearn.utils import Tags
 
 from bagwise._arrays.covariates import require_values
 from bagwise._arrays.targets import has_target
-from bagwise._arrays.types import Codes, Floats
+from bagwise._arrays.types import Mask, Positions
 from bagwise._runtime.messages import warn
 from bagwise.bags import Bags
-from bagwise.core.head import Head
+from bagwise.core.head import Head, Targets
 from bagwise.core.training import Training
 from bagwise.embedding.plan import LANDMARKS_RULE
 from bagwise.parameters import POSITIVE, one_of
@@ -21,7 +20,7 @@ _PENALTIES = (0.003, 0.03, 0.3, 3.0)
 
 
 class TargetHead(Head):
-    """A subclass writes ``_targets(y, bags)``, which checks `y`, and ``_learn(bags, targets)``."""
+    """A subclass writes `_read_labels`, which checks `y`, and `_targets`, for the known ones."""
 
     _constraints = {"penalty": one_of("auto") | POSITIVE, "landmarks": LANDMARKS_RULE}
     penalty: Any
@@ -43,38 +42,35 @@ class TargetHead(Head):
         """
         with self._all_or_nothing():
             checked = self._start_fit(bags, groups)
-            targets = self._targets(y, checked)
-            if (known := has_target(targets)).sum() < 2:
+            labels = self._read_labels(y, checked)
+            if (known := has_target(labels)).sum() < 2:
                 raise ValueError(f"Only {known.sum()} of the {len(known)} bags have a target.")
             if not known.all():
                 warn(f"{np.sum(~known)} of {len(known)} bags have no target and were left out.")
-                checked, targets = checked[known], targets[known]
+                checked, labels = checked[known], labels[known]
             require_values(checked.covariates, checked.ids)
-            self._learn(checked, targets)
+            self._learn(*self._affordable(checked, self._targets(labels, checked)))
         return self
 
-    def _targets(self, y: Any, bags: Bags) -> NDArray[Any]:
+    def _read_labels(self, y: Any, bags: Bags) -> NDArray[Any]:
         raise NotImplementedError
 
-    def _learn(self, bags: Bags, targets: NDArray[Any]) -> None:
+    def _targets(self, labels: NDArray[Any], bags: Bags) -> Targets:
         raise NotImplementedError
 
-    def _regress(self, bags: Bags, targets: Floats, strata: Codes) -> tuple[Floats, Training]:
-        """Fit the stack, and return its held-out scores in the shape of `targets`."""
-        penalty = _PENALTIES if self.penalty == "auto" else self.penalty
-        training = self._training(bags, targets, strata, penalty=penalty)
-        if not np.ptp(training.plan.families):
+    def _probed(self, targets: Targets, reserved: Mask, rng: np.random.Generator) -> Positions:
+        return np.arange(0)  # a part of a bag need not have the target of the whole
+
+    def _settings(self, bags: Bags, targets: Targets, n_landmarks: int) -> dict[str, Any]:
+        penalties = _PENALTIES if self.penalty == "auto" else (self.penalty,)
+        return super()._settings(bags, targets, n_landmarks) | {"penalties": penalties}
+
+    def _check_families(self, training: Training) -> None:
+        if not training.plan.families.any():
             raise ValueError(
                 "The training bags are all identical or all of one group, so none can be held out "
-                "to calibrate the model. Give bags of more groups, or leave the groups out."
+                "to measure the model's errors. Give bags of more groups, or leave the groups out."
             )
-        # A part of a bag need not have the target of the whole.
-        training = replace(training, probes=None, parents=np.arange(0))
-        return self._fit_stack(training, bags.ids)[0], training
-
-    def _answer(self, bags: Any, name: str) -> NDArray[Any]:
-        """Return one of the arrays of `details`, without the search for similar bags."""
-        return self._in_blocks(lambda b: self._answers(self.stack_.scores(b), b)[name], bags)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,22 +1,20 @@
 """Fit or extend the kernel bank: exactly on small data, and with landmarks on large."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from bagwise._arrays.packing import coarsened
 from bagwise._arrays.runs import row_runs
 from bagwise._arrays.types import Floats, Positions
 from bagwise._runtime.threads import thread_map
-from bagwise.bags import Bags
 from bagwise.embedding.exact_space import ExactSpace, TrainingCosines
 from bagwise.embedding.kernel_bank import KernelBank, from_cosines
 from bagwise.embedding.landmark_space import LandmarkSpace, choose_landmarks
 from bagwise.embedding.plan import Plan
+from bagwise.embedding.reduction import ReducedBags
 from bagwise.embedding.scaling import Moments
-from bagwise.embedding.views import View, fit_views
+from bagwise.embedding.views import fit_views
 from bagwise.pairwise import nearest_neighbors
 
 TrainingKernels = Callable[[int], Floats]
@@ -24,36 +22,29 @@ TrainingKernels = Callable[[int], Floats]
 
 _SAMPLE_PER_LANDMARK = 8
 _SAMPLE_SIZE = 1024
-_REFERENCE_BYTES = 0.6e6
 
 
 def fit_bank(
-    bags: Bags, moments: Moments, plan: Plan, rng: np.random.Generator
+    bags: ReducedBags, moments: Moments, plan: Plan, rng: np.random.Generator
 ) -> tuple[KernelBank, TrainingKernels]:
-    """Fit the bank, which needs no labels. On the exact path it keeps `bags`."""
+    """Fit the bank, which needs no labels. On the exact path it keeps the instances."""
     count = plan.n_landmarks
-    sample = plan.sample_instances(bags, max(_SAMPLE_SIZE, _SAMPLE_PER_LANDMARK * count), rng)
-    views = fit_views(bags, moments, plan.families, sample, rng)
+    drawn = plan.draw_instances(bags.sample, max(_SAMPLE_SIZE, _SAMPLE_PER_LANDMARK * count), rng)
+    views = fit_views(bags, moments, plan.families, drawn, rng)
     if not count:
-        return _finish(*ExactSpace.fit(views, bags), plan, rng)
-    views = tuple(map(_with_small_references, views))
-    space = LandmarkSpace.build(views, choose_landmarks(views, sample, count, rng), bags)
+        return _finish(*ExactSpace.fit(views, bags.sample.bags), plan, rng)
+    space = LandmarkSpace.build(views, choose_landmarks(views, drawn, count, rng), bags)
     return _finish(*_retain(space, plan), plan, rng)
 
 
 def extend_bank(
-    old: LandmarkSpace, staying: Positions, bags: Bags, plan: Plan, rng: np.random.Generator
+    old: LandmarkSpace, staying: Positions, bags: ReducedBags, plan: Plan, rng: np.random.Generator
 ) -> tuple[KernelBank, TrainingKernels]:
     """Return a bank of the `staying` bags of `old`, and then `bags`, in the same views."""
-    sample = plan.sample_instances(bags, _SAMPLE_PER_LANDMARK * plan.n_landmarks, rng)
-    points = np.vstack([old.landmarks, choose_landmarks(old.views, sample, plan.n_landmarks, rng)])
+    drawn = plan.draw_instances(bags.sample, _SAMPLE_PER_LANDMARK * plan.n_landmarks, rng)
+    points = np.vstack([old.landmarks, choose_landmarks(old.views, drawn, plan.n_landmarks, rng)])
     space = LandmarkSpace.build(old.views, points, bags, old.take(staying))
     return _finish(*_retain(space, plan), plan, rng)
-
-
-def _with_small_references(view: View) -> View:
-    rounded = coarsened(view.references.instances, _REFERENCE_BYTES)
-    return replace(view, references=view.references.with_instances(rounded))
 
 
 def _retain(space: LandmarkSpace, plan: Plan) -> tuple[LandmarkSpace, TrainingCosines]:

@@ -11,6 +11,8 @@ from bagwise._arrays.runs import row_runs
 from bagwise._arrays.types import Floats, Positions
 from bagwise._runtime.stored import stored
 from bagwise.bags import Bags
+from bagwise.embedding.reduction import ReducedBags
+from bagwise.embedding.sample import Sample
 from bagwise.embedding.views import View
 from bagwise.pairwise import bag_kernels, pooled_instance_kernel, self_kernels
 
@@ -41,7 +43,7 @@ class ExactSpace:
     @classmethod
     def fit(cls, views: tuple[View, ...], bags: Bags) -> tuple[Self, TrainingCosines]:
         """Keep `bags`, and compare them with each other."""
-        weights = np.array([view.weights(bags) for view in views], np.float32)
+        weights = np.array([view.weights(Sample.of(bags)) for view in views], np.float32)
         compared = [_among(view, bags, own) for view, own in zip(views, weights, strict=True)]
         cosines = [each for of_view, _ in compared for each in of_view]
         space = cls(views, bags, weights, np.array([norms for _, norms in compared]))
@@ -63,18 +65,23 @@ class ExactSpace:
         """For each of `known_instances`, a number shared by those of one bag."""
         return self.bags.bag_index
 
-    def cosines(self, index: int, block: Bags, columns: Positions) -> Floats:
+    def cosines(self, index: int, block: ReducedBags, columns: Positions) -> Floats:
         """Compare `block` with training bags in one view: shape (4, len(block), len(columns))."""
-        return self._compare(index, block)[0][..., columns]
+        return self._compare(index, block.whole)[0][..., columns]
 
     def influence(
-        self, index: int, block: Bags, columns: Positions, slopes_of: Callable[[Floats], Floats]
+        self,
+        index: int,
+        reduced: ReducedBags,
+        columns: Positions,
+        slopes_of: Callable[[Floats], Floats],
     ) -> tuple[Floats, Floats]:
         """Differentiate a function of `cosines` by the logs of the instances' weights.
 
         `slopes_of` maps the cosines to the function's derivative by each. Returns the derivatives
         and the weights, both of shape (4, n_instances).
         """
+        block = reduced.whole
         cosines, scaled, weights, norms = self._compare(index, block)
         slopes = np.zeros_like(cosines)
         slopes[..., columns] = slopes_of(cosines[..., columns])
@@ -96,7 +103,7 @@ class ExactSpace:
 
     def _compare(self, index: int, block: Bags) -> tuple[Floats, Bags, Floats, Floats]:
         view = self.views[index]
-        scaled, weights = view.scaler.transform(block), view.weights(block)
+        scaled, weights = view.scaler.transform(block), view.weights(Sample.of(block))
         training = view.scaler.transform(self.bags)
         products = bag_kernels(scaled, training, view.gammas, weights, self.weights[index])
         norms = np.sqrt(self_kernels(scaled, view.gammas, weights)).reshape(view.n_kernels, -1)

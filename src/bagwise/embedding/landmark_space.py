@@ -11,15 +11,16 @@ from scipy.linalg import lapack
 from scipy.special import softmax
 from sklearn.metrics.pairwise import euclidean_distances
 
-from bagwise._arrays.packing import coarsened
+from bagwise._arrays.rounding import rounded_to_fit
 from bagwise._arrays.runs import ROWS_AT_ONCE, row_runs
 from bagwise._arrays.types import Floats, Positions
 from bagwise._runtime.devices import Array, to_device
 from bagwise._runtime.stored import stored
 from bagwise._runtime.threads import thread_map
-from bagwise.bags import Bags
-from bagwise.blockwise import map_blocks
-from bagwise.embedding.views import View, weigh_instances
+from bagwise.embedding.reduction import ReducedBags
+from bagwise.embedding.sample import Sample
+from bagwise.embedding.scaling import Scaler
+from bagwise.embedding.views import View
 from bagwise.pairwise import (
     Stacked,
     instance_kernel,
@@ -73,7 +74,7 @@ class LandmarkSpace:
         cls,
         views: tuple[View, ...],
         landmarks: NDArray[Any],
-        bags: Bags,
+        bags: ReducedBags,
         earlier: Self | None = None,
     ) -> Self:
         """Embed `bags`, after those of an `earlier` space that had the leading landmarks.
@@ -88,9 +89,11 @@ class LandmarkSpace:
         if earlier is not None:
             vectors[:, :start, : len(earlier.landmarks)] = earlier.vectors
             gains[:, :start] = earlier.gains
-        for embedded in map_blocks(empty._embed_all_views, bags, description="Embedding bags"):
-            vectors[:, start : start + embedded.shape[1]] = embedded
-            start += embedded.shape[1]
+
+        def embed(block: ReducedBags, positions: Positions) -> None:
+            vectors[:, positions] = empty._embed_all_views(block.sample)
+
+        bags.map(embed, np.arange(start, shape[1]))
         return empty._with_vectors(vectors, gains)
 
     def take(self, positions: Positions) -> Self:
@@ -100,7 +103,7 @@ class LandmarkSpace:
     def round_vectors(self, positions: Positions) -> None:
         """Round these bags' vectors in place, as far as a small model file needs."""
         exact = self.vectors[:, positions]
-        if (rounded := coarsened(exact, _VECTOR_BYTES)) is exact:
+        if (rounded := rounded_to_fit(exact, _VECTOR_BYTES)) is exact:
             return
         for kernel in range(len(exact)):
             before, after = (_squared_lengths(each[kernel]) + 1e-12 for each in (exact, rounded))
@@ -159,21 +162,27 @@ class LandmarkSpace:
 
         return compare
 
-    def cosines(self, index: int, block: Bags, columns: Positions) -> Floats:
+    def cosines(self, index: int, block: ReducedBags, columns: Positions) -> Floats:
         """Compare `block` with training bags in one view: shape (4, len(block), len(columns))."""
-        return self._embed(index, block)[0] @ self._training(index, columns).swapaxes(1, 2)
+        return self._embed(index, block.sample)[0] @ self._training(index, columns).swapaxes(1, 2)
 
     def influence(
-        self, index: int, block: Bags, columns: Positions, slopes_of: Callable[[Floats], Floats]
+        self,
+        index: int,
+        reduced: ReducedBags,
+        columns: Positions,
+        slopes_of: Callable[[Floats], Floats],
     ) -> tuple[Floats, Floats]:
         """As `ExactSpace.influence`, but a bag's length varies as its projection's does."""
-        vectors, norms, weights = self._embed(index, block)
+        vectors, norms, weights = self._embed(index, reduced.sample)
+        block, view = reduced.whole, self.views[index]
+        if block is not reduced.sample.bags:
+            weights = view.weights(Sample.of(block))
         training = self._training(index, columns)
         directions = slopes_of(vectors @ training.swapaxes(1, 2)).astype(np.float32) @ training
         lengths = np.maximum((vectors**2).sum(axis=2, keepdims=True), 1e-12)
         directions -= (directions * vectors).sum(axis=2, keepdims=True) / lengths * vectors
         directions /= norms[:, :, None]
-        view = self.views[index]
         by_width = directions.reshape(len(view.gammas), len(weights), len(block), -1)
         on_landmarks = by_width @ self._whiteners[index][:, None]
         scaler, owners = view.scaler, block.bag_index
@@ -196,14 +205,14 @@ class LandmarkSpace:
         vectors *= self.gains[kernels, bags, None]
         return vectors
 
-    def _embed_all_views(self, block: Bags) -> NDArray[np.float16]:
-        instances, views = to_device(block.instances), range(len(self.views))
-        vectors = thread_map(lambda index: self._embed(index, block, instances)[0], views)
+    def _embed_all_views(self, sample: Sample) -> NDArray[np.float16]:
+        instances, views = to_device(sample.bags.instances), range(len(self.views))
+        vectors = thread_map(lambda index: self._embed(index, sample, instances)[0], views)
         # The sum rounds tiny values as float16 does, which would take NumPy many times as long.
         return (np.concatenate(vectors) + 0.75 - 0.75).astype(np.float16)
 
     def _embed(
-        self, index: int, block: Bags, instances: Array = None
+        self, index: int, sample: Sample, instances: Array = None
     ) -> tuple[Floats, Floats, Floats]:
         """Return the vectors (4, n_bags, n_landmarks), their divisors, and the weights.
 
@@ -211,11 +220,12 @@ class LandmarkSpace:
         pieces of like rarity, and only their parts outside the landmarks' span are taken to be
         orthogonal.
         """
-        view = self.views[index]
+        view, block = self.views[index], sample.bags
         instances = to_device(block.instances) if instances is None else instances
-        emphasis = view.emphasis(instances)
-        weights = weigh_instances(block, emphasis)
-        order = np.lexsort((-emphasis, block.bag_index))
+        weights = view.weights(sample, instances)
+        order = np.arange(block.n_instances)
+        if block.sizes.max() > self.piece_size:
+            order = np.lexsort((-weights[1] / weights[0], block.bag_index))
         within_bag = np.arange(block.n_instances) - np.repeat(block.offsets[:-1], block.sizes)
         starts = np.flatnonzero(within_bag % self.piece_size == 0)
         bounds = np.append(starts, block.n_instances)
@@ -257,11 +267,9 @@ def choose_landmarks(
         return sample
     by_rarity = np.mean([softmax(view.emphasis(sample)) for view in views], axis=0)
     chances = (by_rarity + 1 / len(sample)) / 2
-    # Squared distances under this scaling are the mean of those in the views.
-    scale = np.mean([view.scaler.scale**-2 for view in views], axis=0) ** -0.5
-    scaler = replace(views[0].scaler, scale=scale)
+    scaler = Scaler.blend([view.scaler for view in views])
     centres, _ = kmeans(scaler.transform_instances(sample), count, rng, _LLOYD_ROUNDS, chances)
-    return np.asarray(centres * scale + scaler.centre, sample.dtype)
+    return np.asarray(centres * scaler.scale + scaler.centre, sample.dtype)
 
 
 def _run_starts(starts: Positions) -> Positions:

@@ -49,7 +49,7 @@ def removal_effects(
     """
     effects = []
     for bag, contrast in zip(bags, contrasts, strict=True):
-        whole = score(_pool(bag, statistics)[None]) @ contrast
+        whole = score(pool_bag(bag, statistics)[None]) @ contrast
         if len(bag) == 1:
             effects.append(whole)
             continue
@@ -86,13 +86,14 @@ def _pool_block(block: Bags, statistics: Sequence[str]) -> Floats:
         for run in row_runs(len(positions), _CHUNK_VALUES // (size * block.n_features)):
             own = positions[run]
             rows = np.arange(size)[:, None] + block.offsets[own]
-            pooled[own] = _pool(
+            pooled[own] = pool_bag(
                 block.instances[rows] if len(own) > 1 else block[own[0]], statistics
             )
     return pooled
 
 
-def _pool(bag: Floats, statistics: Sequence[str]) -> Floats:
+def pool_bag(bag: Floats, statistics: Sequence[str] = STATISTICS) -> Floats:
+    """Return one bag's row of `pool_bags`."""
     return np.concatenate([_REDUCERS[name](bag) for name in statistics], -1, dtype=np.float64)
 
 

@@ -1,5 +1,6 @@
 """Centre and scale features, so that every estimator takes raw input."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -16,9 +17,12 @@ from bagwise.blockwise import map_blocks
 from bagwise.parameters import one_of
 
 SCALING_RULE = one_of("auto", "centred", "floored", "standardised", "zscore")
+SCALINGS = ("centred", "standardised")
+"""The two rules under which the default estimators see the features."""
 
 ROUNDING = 1e-12  # the mean of a constant feature varies by less, relative to its size
 _CHUNK_VALUES = 2**17  # float64 scratch that stays in cache
+_N_KNOTS = 32
 _FARTHEST = 1e12  # far beyond any training bag, yet its square is finite in float32
 
 
@@ -101,26 +105,43 @@ class Scaler:
             scale = np.maximum(deviation, 0.1 * typical)
         return cls(centre, scale * np.linalg.norm(deviation / scale))
 
+    @classmethod
+    def blend(cls, scalers: Sequence[Self]) -> Self:
+        """Return the scaling whose squared distances are the mean of those under `scalers`."""
+        return cls(scalers[0].centre, np.mean([each.scale**-2 for each in scalers], axis=0) ** -0.5)
+
+    @classmethod
+    def fit_blend(cls, instances: Floats) -> Self:
+        """Fit the blend of the centred and the standardised scaling, in which both survive."""
+        moments = Moments.of(Bags([instances]))
+        return cls.blend([cls.from_moments(moments, rule) for rule in SCALINGS])
+
     def transform(self, bags: Bags, dtype: type = np.float32) -> Bags:
         """Return the scaled bags, in memory."""
         return bags.with_instances(self.transform_instances(bags.instances, dtype))
 
-    def transform_instances(self, instances: Array, dtype: type = np.float32) -> Array:
-        """Scale a matrix of shape (n_instances, n_features), here or on the device that has it."""
+    def transform_instances(
+        self, instances: Array, dtype: type = np.float32, *, clips: bool = True
+    ) -> Array:
+        """Scale a matrix of shape (n_instances, n_features), here or on the device that has it.
+
+        If it `clips`, absurd values are cut down until their squares are finite.
+        """
         xp = namespace(instances)
         kind = getattr(xp, dtype.__name__)
         scaled = xp.empty(instances.shape, dtype=kind, device=instances.device)
         in_place = instances.dtype == kind == xp.float32 and self._is_mild
-        centre, scale = (
+        centre, factor = (
             xp.asarray(each.astype("f4" if in_place else "f8"), device=instances.device)
-            for each in (self.centre, self.scale)
+            for each in (self.centre, 1 / self.scale)
         )
         n_values = _CHUNK_VALUES if xp is np else BLOCK_VALUES
         for rows in row_runs(len(instances), n_values // instances.shape[1]):
             with np.errstate(over="ignore"):
                 chunk = xp.subtract(instances[rows], centre, out=scaled[rows] if in_place else None)
-                chunk /= scale
-            xp.clip(chunk, -_FARTHEST, _FARTHEST, out=chunk)
+                chunk *= factor
+            if clips or not in_place:
+                xp.clip(chunk, -_FARTHEST, _FARTHEST, out=chunk)
             if not in_place:
                 scaled[rows] = chunk
         return scaled
@@ -147,9 +168,50 @@ class ZScores:
         varies = np.ptp(rows, axis=0) > ROUNDING * np.abs(rows).max(axis=0)
         return cls(rows.mean(axis=0), np.where(varies, rows.std(axis=0), np.inf))
 
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(self.centre)
+
     def transform(self, rows: Floats) -> NDArray[np.float32]:
         """Return the z-scores, in the shape of `rows`."""
         return ((rows - self.centre) / self.scale).clip(-self.limit, self.limit).astype(np.float32)
+
+
+@stored("Ranks", "knots tolerances")
+@dataclass(frozen=True)
+class Ranks:
+    """Counts the training quantiles below each value twice, and those that tie with it once.
+
+    Attributes
+    ----------
+    knots : ndarray of shape (n_knots, n_columns)
+    tolerances : ndarray of shape (n_columns,)
+        Values this near a knot tie with it, so that rounding errors are not ranked.
+    """
+
+    knots: Floats
+    tolerances: Floats
+
+    @classmethod
+    def fit(cls, pooled: Floats) -> Self:
+        """Take the quantiles of each column of `pooled`."""
+        levels = (np.arange(_N_KNOTS) + 0.5) / _N_KNOTS
+        knots = np.sort(pooled, axis=0)[np.ceil(levels * len(pooled)).astype(int) - 1]
+        spread, rounding = np.ptp(knots, axis=0), ROUNDING * np.abs(knots).max(axis=0)
+        return cls(knots, np.where(spread > rounding, 1e-6 * spread + rounding, np.inf))
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(self.tolerances)
+
+    def transform(self, pooled: Floats) -> NDArray[np.uint8]:
+        """Return the ranks, in the shape of `pooled`."""
+        ranks = np.zeros(pooled.shape, np.uint8)
+        for edge in (*(self.knots - self.tolerances), *(self.knots + self.tolerances)):
+            ranks += (pooled > edge).view(np.uint8)
+        return ranks
 
 
 def _block_moments(block: Bags) -> Moments:
@@ -161,7 +223,8 @@ def _block_moments(block: Bags) -> Moments:
         squares += np.einsum("ij,ij->j", centred, centred)
     if not np.isfinite(squares).all():
         raise ValueError(
-            f"Column {np.argmin(np.isfinite(squares))} has values too large to square."
+            f"Column {np.argmin(np.isfinite(squares))} has values too large to compute with. "
+            "Check it for errors, or divide it by a constant."
         )
     low, high = instances.min(axis=0).astype(np.float64), instances.max(axis=0).astype(np.float64)
     return Moments(len(instances), mean, squares / len(instances), low, high)

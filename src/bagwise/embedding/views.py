@@ -13,17 +13,19 @@ from bagwise._runtime.devices import Array
 from bagwise._runtime.stored import stored
 from bagwise._runtime.threads import thread_map
 from bagwise.bags import Bags
-from bagwise.embedding.scaling import Moments, Scaler
+from bagwise.embedding.plan import is_large
+from bagwise.embedding.reduction import ReducedBags
+from bagwise.embedding.sample import Sample
+from bagwise.embedding.scaling import SCALINGS, Moments, Scaler
 from bagwise.pairwise import nearest_squared_distances
 
-SCALINGS = ("centred", "standardised")
 GAMMAS = (1.0, 4.0)
 
 _LOWEST_POWER = 3.0
 _REFERENCE_BAGS = 64
 _FEWEST_REFERENCE_BAGS = 8
 _REFERENCE_BAG_SIZE = 32
-_REFERENCE_INSTANCES = 1024
+_REFERENCE_INSTANCES, _REFERENCE_INSTANCES_IF_LARGE = 1024, 512
 
 
 @stored("View", "scaler gammas references median_rarity rarity_spread power")
@@ -66,39 +68,43 @@ class View:
         standardised = (rarity - self.median_rarity) / self.rarity_spread
         return np.asarray(self.power * log_expit(standardised))
 
-    def weights(self, block: Bags) -> NDArray[np.float64]:
-        """Return both weightings, shape (2, n_instances); each sums to 1 in a bag."""
-        return weigh_instances(block, self.emphasis(block.instances))
+    def weights(self, sample: Sample, instances: Array = None) -> NDArray[np.float64]:
+        """Return the even and the rarity weights, shape (2, n_instances); each sums to 1 in a bag.
+
+        `instances` are the sample's, if they are on the device already.
+        """
+        emphasis = self.emphasis(sample.bags.instances if instances is None else instances)
+        starts, sizes = sample.bags.offsets[:-1], sample.bags.sizes
+        relative = np.exp(emphasis - np.repeat(np.maximum.reduceat(emphasis, starts), sizes))
+        by_rarity = sample.weights * relative / np.repeat(sample.means(relative), sizes)
+        return np.stack([sample.weights, by_rarity])
 
 
 def fit_views(
-    bags: Bags, moments: Moments, families: Codes, sample: NDArray[Any], rng: np.random.Generator
+    bags: ReducedBags,
+    moments: Moments,
+    families: Codes,
+    typical: NDArray[Any],
+    rng: np.random.Generator,
 ) -> tuple[View, ...]:
     """Fit one view for each of `SCALINGS`.
 
-    `sample` holds instances typical of `bags`. Bags of one family give one reference between
+    `typical` holds instances typical of `bags`. Bags of one family give one reference between
     them, if there are enough families.
     """
-    references = _choose_references(bags, families, rng)
+    room = _REFERENCE_INSTANCES_IF_LARGE if is_large(bags.original) else _REFERENCE_INSTANCES
+    references = _choose_references(bags.sample, families, room, rng)
     # Larger bags can afford to rest on a smaller share of their instances.
     power = max(_LOWEST_POWER, float(np.sqrt(np.median(bags.sizes))) / 2)
     views = []
     for rule in SCALINGS:
         scaler = Scaler.from_moments(moments, rule)
         scaled = scaler.transform(references)
-        low, median, high = np.percentile(_rarity(scaler, scaled, sample), [25, 50, 75])
+        low, median, high = np.percentile(_rarity(scaler, scaled, typical), [25, 50, 75])
         # The floor keeps rounding errors from deciding the weights when most instances tie.
         spread = max((high - low) / (2 * np.log(3)), 0.02 * median, 1e-3)
         views.append(View(scaler, GAMMAS, scaled, float(median), float(spread), power))
     return tuple(views)
-
-
-def weigh_instances(block: Bags, emphasis: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Turn `View.emphasis` into the uniform and the rarity weights, shape (2, n_instances)."""
-    starts, sizes = block.offsets[:-1], block.sizes
-    relative = np.exp(emphasis - np.repeat(np.maximum.reduceat(emphasis, starts), sizes))
-    totals = np.add.reduceat(relative, starts)
-    return np.stack([np.repeat(1 / sizes, sizes), relative / np.repeat(totals, sizes)])
 
 
 def _rarity(scaler: Scaler, references: Bags, instances: Array) -> NDArray[np.float64]:
@@ -114,11 +120,12 @@ def _rarity(scaler: Scaler, references: Bags, instances: Array) -> NDArray[np.fl
     return means
 
 
-def _choose_references(bags: Bags, families: Codes, rng: np.random.Generator) -> Bags:
-    order = rng.permutation(len(bags))
+def _choose_references(
+    sample: Sample, families: Codes, room: int, rng: np.random.Generator
+) -> Bags:
+    order = rng.permutation(len(sample))
     firsts = np.sort(np.unique(families[order], return_index=True)[1])
     order = order[firsts] if len(firsts) >= _FEWEST_REFERENCE_BAGS else order
-    sizes = np.minimum(bags.sizes[order[:_REFERENCE_BAGS]], _REFERENCE_BAG_SIZE)
-    sizes = sizes[np.cumsum(sizes) <= _REFERENCE_INSTANCES]
-    chosen = zip(order, sizes, strict=False)
-    return Bags([rng.choice(bags[position], size, replace=False) for position, size in chosen])
+    sizes = np.minimum(sample.bags.sizes[order[:_REFERENCE_BAGS]], _REFERENCE_BAG_SIZE)
+    chosen = sample[order[: np.sum(np.cumsum(sizes) <= room)]]
+    return chosen.thinned(chosen.weights, _REFERENCE_BAG_SIZE, rng).bags

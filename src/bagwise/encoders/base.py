@@ -22,12 +22,14 @@ from bagwise._runtime.workers import run_tasks
 from bagwise.bags import Bags
 from bagwise.encoders.cache import Extract, FeatureCache, cache_folder
 from bagwise.encoders.files import Kind, UnusableFile, find_files, refuse_all
+from bagwise.encoders.originals import Original, remember_originals, with_marks
 from bagwise.encoders.reduction import fit_projection, projection_folds
 from bagwise.encoders.splits import bag_keys
 from bagwise.parameters import Rule, check_parameters
 
 
-class Encoder(TransformerMixin, BaseEstimator):
+# Bags are no table, so scikit-learn's `set_output` must leave them as they are.
+class Encoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turn raw inputs into `Bags`, one bag for each.
 
     ``X`` is a folder or file, a list of inputs, or a mapping from bag ids to inputs. A subclass
@@ -62,6 +64,10 @@ class Encoder(TransformerMixin, BaseEstimator):
     # the encoder as it was before the fit.
     _inputs: dict[tuple[str, int], Any] | None = None
     _before_fit: "Encoder | None" = None
+    _originals: dict[tuple[str, int], Original] | None = None  # see `remember_originals`
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(auto_wrap_output_keys=None, **options)
 
     @property
     def learns(self) -> bool:
@@ -101,7 +107,7 @@ class Encoder(TransformerMixin, BaseEstimator):
         for stale in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, stale)
         self.__dict__.update({name: v for name, v in vars(fitted).items() if name.endswith("_")})
-        bags = self._as_bags(features, offsets, extracts, list(inputs))
+        bags = self._as_bags(features, offsets, extracts, inputs)
         if self.learns:
             bags.encoder._inputs = dict(zip(bag_keys(bags), inputs.values(), strict=True))
             bags.encoder._before_fit = self.unfitted()
@@ -118,11 +124,21 @@ class Encoder(TransformerMixin, BaseEstimator):
         instances, offsets = _join(extracts)
         features = self._apply(instances) if self.learns else instances
         self._warn_if_faulty(again=False)  # on loading, the files that tell may have been absent
-        return self._as_bags(features, offsets, extracts, list(inputs))
+        return self._as_bags(features, offsets, extracts, inputs)
 
     def unfitted(self) -> Self:
         """Return a clone that keeps to the same revision of any pretrained model."""
         return clone(self)
+
+    def without_inputs(self) -> Self:
+        """Return a copy that holds none of the texts or paths that it has encoded."""
+        bare = copy.copy(self)
+        bare._inputs = bare._before_fit = bare._originals = None
+        return bare
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Change nothing: the output is always `Bags`. A `Pipeline` asks this of every step."""
+        return self
 
     def collect(self, X: Any) -> dict[str, Any]:
         """Map each bag's id to its input, encoding nothing."""
@@ -237,7 +253,11 @@ class Encoder(TransformerMixin, BaseEstimator):
         return hashlib.sha256(json.dumps(settings, default=_plain).encode()).hexdigest()[:16]
 
     def _as_bags(
-        self, features: NDArray[Any], offsets: NDArray[Any], extracts: list[Extract], ids: list[str]
+        self,
+        features: NDArray[Any],
+        offsets: NDArray[Any],
+        extracts: list[Extract],
+        inputs: dict[str, Any],
     ) -> Bags:
         # A copy, so that fitting this encoder again does not change a model fitted on these bags.
         encoder = type(self).__new__(type(self))
@@ -248,14 +268,17 @@ class Encoder(TransformerMixin, BaseEstimator):
         if self._annotations and getattr(self, self._annotations) is not None:
             setattr(encoder, self._annotations, True)
         places = np.concatenate([extract.places for extract in extracts])
-        return Bags.from_matrix(
+        bags = Bags.from_matrix(
             features.astype(np.float32, copy=False),
             offsets,
-            ids=ids,
+            ids=list(inputs),
             feature_names=self.get_feature_names_out(),
             origins=dict(zip(self._origin_names, places.T, strict=True)),
             encoder=encoder,
         )
+        given = [Path(each) if self._is_path(each) else each for each in inputs.values()]
+        remember_originals(bags, given)
+        return with_marks(bags)
 
     def _learn(self, instances: NDArray[Any], folds: NDArray[Any]) -> NDArray[Any]:
         self.mean_ = instances.mean(axis=0, dtype=np.float64).astype(np.float32)

@@ -7,6 +7,10 @@ from itertools import islice
 from pathlib import Path
 
 MAX_BYTES = 50_000_000
+_LONGEST_TITLE = 300
+
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
+"""The letters of Thai, Lao, Burmese, Khmer, Japanese and Chinese, which do not space words."""
 
 _PARAGRAPH = re.compile(r"\S(?:.*\S)?(?:[^\S\n]*\n[^\S\n]*\S(?:.*\S)?)*")
 # Where to cut a long passage, best first: after a sentence, a line, or a word.
@@ -35,6 +39,12 @@ def read_document(path: str | os.PathLike[str], encoding: str | None = None) -> 
             "If it is text, give its `encoding`, such as cp1252."
         )
     return text.removeprefix("\ufeff")
+
+
+def title_of(text: str) -> str:
+    """Return a document's first line, shortened if it is too long for a title."""
+    line = text.lstrip()[: _LONGEST_TITLE + 1].partition("\n")[0].rstrip()
+    return line if len(line) <= _LONGEST_TITLE else f"{line[:_LONGEST_TITLE]}…"
 
 
 def count_paragraphs(text: str, limit: int) -> int:

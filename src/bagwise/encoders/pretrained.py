@@ -107,14 +107,25 @@ def local_model_file(model: str, revision: str | None, name: str) -> Path | None
     return Path(found) if isinstance(found, str) else None
 
 
-def load_transformer(model: str, revision: str | None, device: str) -> Any:
+def load_transformer(model: str, revision: str | None, device: str, **settings: Any) -> Any:
     """Load a model without its head, refusing one that would be left partly random."""
     transformers = require_extra("transformers", "encoders")
     network, report = transformers.AutoModel.from_pretrained(
-        model, revision=revision, dtype="float32", trust_remote_code=False, output_loading_info=True
+        model,
+        revision=revision,
+        dtype="float32",
+        trust_remote_code=False,
+        output_loading_info=True,
+        **settings,
     )
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise ValueError(f"its weights lack {missing[0]}.")
+    if timm_settings := getattr(network.config, "pretrained_cfg", None):  # a model of timm
+        heads = timm_settings.get("classifier") or "head"
+        spare = tuple(f"{name}." for name in ([heads] if isinstance(heads, str) else heads))
+        unused = (key.removeprefix("timm_model.") for key in report["unexpected_keys"])
+        if dropped := sorted(key for key in unused if not key.startswith(spare)):
+            raise ValueError(f"the network that it describes has no place for {dropped[0]}.")
     if report["missing_keys"]:
         network.pooler = None  # it was never trained
     return network.to(device).eval()

@@ -15,6 +15,7 @@ from bagwise.encoders.protein_encoders import ESMEncoder, TriadEncoder
 from bagwise.encoders.proteins import read_fasta
 from bagwise.encoders.text_encoders import TextEncoder, TfidfEncoder
 from bagwise.io.contents import Contents
+from bagwise.io.references import find_exports
 from bagwise.io.table_files import TABLE_SUFFIXES
 from bagwise.tables.remarks import quoted
 
@@ -37,8 +38,9 @@ def holds_raw_data(path: str | os.PathLike[str]) -> bool:
 
 
 def is_table(source: Path) -> bool:
-    """Tell whether `source` is named like a table, whose rows can be documents."""
-    return source.suffix.lower() in TABLE_SUFFIXES and not source.is_dir()
+    """Tell whether `source` is a table, whose rows can be documents, or exported references."""
+    is_named_so = source.suffix.lower() in TABLE_SUFFIXES and not source.is_dir()
+    return is_named_so or (source.exists() and bool(find_exports(source)))
 
 
 def choose_encoder(source: Path, name: str | None = None) -> Encoder:
@@ -87,8 +89,6 @@ def read_raw_data(
     notes = [f"Instances are {own.describe()}."]
     if own.learns:
         notes.append(f"The reduction was fitted {'earlier' if is_fitted else 'on these bags'}.")
-    if labels.any():
-        notes.append("Each bag's label is the name of the top folder that holds its file.")
     warnings = _ignored([name for name in files if name not in used], own.kind)
     if not is_fitted and all(name.count("/") > 1 for name in used):
         warnings += (
@@ -101,6 +101,7 @@ def read_raw_data(
         own.kind,
         notes=tuple(notes),
         warnings=warnings,
+        labels_from="the top folder that holds each file",
     )
 
 

@@ -37,8 +37,10 @@ def refit(train: Bags, test: Bags) -> tuple[Bags, Bags]:
     new_train = fresh.fit_transform(_inputs_of(train), groups=train.groups)
     new_test = fresh.transform(_inputs_of(test))
     return (
-        new_train.replace(covariates=train.covariates, provenance=train.provenance),
-        new_test.replace(groups=test.groups, covariates=test.covariates),
+        new_train.replace(
+            sites=train.sites, covariates=train.covariates, provenance=train.provenance
+        ),
+        new_test.replace(groups=test.groups, sites=test.sites, covariates=test.covariates),
     )
 
 
@@ -50,7 +52,7 @@ def refit_by_groups(bags: Bags) -> Bags:
     if bags.groups is None or getattr(bags.encoder, "_inputs", None) is None:
         return bags
     new = clone(bags.encoder._before_fit).fit_transform(_inputs_of(bags), groups=bags.groups)
-    return new.replace(covariates=bags.covariates)
+    return new.replace(sites=bags.sites, covariates=bags.covariates, provenance=bags.provenance)
 
 
 def _inputs_of(bags: Bags) -> dict[str, Any]:

@@ -1,26 +1,56 @@
 """Documents as bags of passages."""
 
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 
+from bagwise._arrays.runs import row_runs
 from bagwise._runtime.messages import require_extra, warn
 from bagwise._runtime.stored import stored
+from bagwise.bags import Bags
 from bagwise.encoders.base import Encoder
 from bagwise.encoders.cache import Extract
-from bagwise.encoders.documents import count_paragraphs, passage_spans, read_document
+from bagwise.encoders.documents import UNSPACED, count_paragraphs, passage_spans
 from bagwise.encoders.files import SUFFIXES
+from bagwise.encoders.originals import originals_of, remember_originals, text_of
 from bagwise.encoders.pretrained import PRETRAINED_RULES, PretrainedEncoder
 from bagwise.encoders.reduction import fit_projection
-from bagwise.parameters import COUNT, parameterised
+from bagwise.parameters import COUNT, check_parameters, parameterised
 
 MAX_PARAGRAPHS = 100_000
+
+# Longer runs of letters are encoded data, and would widen every row of `vocabulary_`.
+_WORD = re.compile(r"\b\w{2,40}\b")
+_UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
+_skips_encoding = ContextVar("skips_encoding", default=False)
+
+
+@contextmanager
+def passages_only() -> Iterator[None]:
+    """Cut the documents that are read inside into passages, but leave out the slow encoding.
+
+    Each passage's one feature is its length. That is enough for ranking by words.
+    """
+    token = _skips_encoding.set(True)
+    try:
+        yield
+    finally:
+        _skips_encoding.reset(token)
+
+
+def is_passages_only() -> bool:
+    """Tell whether this runs inside `passages_only`."""
+    return _skips_encoding.get()
 
 
 class _DocumentEncoder(Encoder):
@@ -29,6 +59,26 @@ class _DocumentEncoder(Encoder):
 
     max_characters: int
     encoding: str
+
+    def fit_transform(self, X: Any, y: Any = None, groups: ArrayLike | None = None) -> Bags:
+        """Fit on the documents `X` and return their bags, as `Encoder.fit_transform` describes."""
+        if not is_passages_only():
+            return super().fit_transform(X, y, groups)
+        check_parameters(self, self._constraints)
+        inputs = self.collect(X)
+        documents = self._checked_items(inputs)
+        spans = [self._passages(each, lambda passage: True).places for each in documents]
+        start, end = np.concatenate(spans).T
+        bags = Bags.from_matrix(
+            (end - start)[:, None].astype(np.float32),
+            np.cumsum([0, *map(len, spans)]),
+            ids=list(inputs),
+            groups=groups,
+            origins={"start": start, "end": end},
+            encoder=clone(self),
+        )
+        remember_originals(bags, documents)
+        return bags
 
     def _collect_files(self, files: dict[str, Path]) -> dict[str, Any]:
         """Leave out a folder's empty documents. In a list, that would shift the labels."""
@@ -61,7 +111,7 @@ class _DocumentEncoder(Encoder):
         return prepare
 
     def _text(self, document: Path | str) -> str:
-        return read_document(document, self.encoding) if isinstance(document, Path) else document
+        return text_of(document, self.encoding)
 
     def _content(self, item: Path | str) -> bytes:
         return self._text(item).encode()
@@ -74,6 +124,31 @@ class _DocumentEncoder(Encoder):
 
 def _names_a_file(text: str) -> bool:
     return text.lower().endswith(SUFFIXES["documents"]) and os.path.isfile(text)
+
+
+def awaits_embedding(bags: Bags) -> bool:
+    """Tell whether `passages_only` kept a language model from encoding these bags."""
+    return isinstance(bags.encoder, TextEncoder) and not hasattr(bags.encoder, "n_features_out_")
+
+
+def with_embedding(bags: Bags, report: Callable[[int], None] | None = None) -> Bags:
+    """Do the encoding that these bags await, if any. `report` gets the count done, often."""
+    if not awaits_embedding(bags):
+        return bags
+    documents = dict(zip(bags.ids.tolist(), originals_of(bags) or (), strict=True))
+    encoder = clone(bags.encoder)
+    if report is None:
+        encoded = encoder.fit_transform(documents)
+    else:
+        encoder.set_params(n_components=None)  # a PCA would need all the documents at once
+        names, parts = list(documents), list[Bags]()
+        for run in row_runs(len(names), encoder._inputs_per_task):
+            encode = encoder.transform if parts else encoder.fit_transform
+            parts.append(encode({name: documents[name] for name in names[run]}))
+            report(min(run.stop, len(names)))
+        remember_originals(encoded := Bags.concatenate(parts), list(documents.values()))
+    kept = ("groups", "sites", "covariates", "provenance")
+    return encoded.replace(**{name: getattr(bags, name) for name in kept})
 
 
 def _load_sentence_model(model: str, revision: str | None, device: str) -> Any:
@@ -150,7 +225,8 @@ class TextEncoder(_DocumentEncoder, PretrainedEncoder):
 class TfidfEncoder(_DocumentEncoder):
     """A bag of passages for each document, as TF-IDF reduced by SVD and scaled to length 1.
 
-    It needs no model. Inputs, passages and origins are those of `TextEncoder`.
+    It needs no model. Inputs, passages and origins are those of `TextEncoder`. In scripts that put
+    no space between words, such as Chinese, each letter and each pair of letters counts as a word.
 
     Parameters
     ----------
@@ -178,6 +254,7 @@ class TfidfEncoder(_DocumentEncoder):
     _constraints = {"n_components": COUNT, "max_words": COUNT, "max_characters": COUNT}
     _feature_settings = ("max_characters",)
     _inputs_per_task = 256
+    _preprocessing = 2  # the first took a whole run of unspaced letters for one word
 
     def describe(self) -> str:
         """Say in one line how instances are made."""
@@ -187,7 +264,7 @@ class TfidfEncoder(_DocumentEncoder):
         return [self._passages(item, lambda passage: True) for item in items]
 
     def _learn(self, instances: NDArray[Any], folds: NDArray[Any]) -> NDArray[Any]:
-        vectorizer = _vectorizer(min_df=2, max_features=self.max_words)
+        vectorizer = self._vectorizer(min_df=2, max_features=self.max_words)
         try:
             weights = vectorizer.fit_transform(instances)
         except ValueError as error:
@@ -198,12 +275,18 @@ class TfidfEncoder(_DocumentEncoder):
         return normalize(features)
 
     def _apply(self, instances: NDArray[Any]) -> NDArray[Any]:
-        vectorizer = _vectorizer(vocabulary=self.vocabulary_.tolist())
+        vectorizer = self._vectorizer(vocabulary=self.vocabulary_.tolist())
         vectorizer.idf_ = self.idf_
         return normalize(vectorizer.transform(instances) @ self.components_.T)
 
+    def _vectorizer(self, **vocabulary: Any) -> TfidfVectorizer:
+        words = _WORD.findall if self.preprocessing_ == 1 else _words
+        return TfidfVectorizer(
+            tokenizer=words, token_pattern=None, sublinear_tf=True, dtype=np.float32, **vocabulary
+        )
 
-def _vectorizer(**vocabulary: Any) -> TfidfVectorizer:
-    # Longer runs of letters are encoded data, and would widen every row of `vocabulary_`.
-    words = r"\b\w{2,40}\b"
-    return TfidfVectorizer(token_pattern=words, sublinear_tf=True, dtype=np.float32, **vocabulary)
+
+def _words(text: str) -> list[str]:
+    runs = _UNSPACED_RUN.findall(text)
+    pairs = [run[at : at + 2] for run in runs for at in range(len(run) - 1)]
+    return [*_WORD.findall(_UNSPACED_RUN.sub(" ", text)), *"".join(runs), *pairs]

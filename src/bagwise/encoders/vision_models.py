@@ -32,6 +32,12 @@ _PLAIN_PROCESSOR = {
     "include_top": False,
     "do_flip_channel_order": False,
 }
+_TIMM_ARGUMENTS = ("img_size", "patch_size", "init_values", "dynamic_img_size")
+_NEEDS_OWN_CODE = (
+    "its configuration alone does not build it, as with Virchow2 and H-optimus, whose model "
+    "cards give code of their own. Extract features with that code, or with a tool such as "
+    "TRIDENT, and give bagwise the folder of features."
+)
 WARNED_OF: set[str | None] = set()  # revisions
 
 
@@ -80,7 +86,7 @@ class VisionModel:
         if "pretrained_cfg" in config:  # timm keeps its statistics there, and has no processor file
             require_extra("timm", "timm")
             stated = {f"image_{key}": value for key, value in config["pretrained_cfg"].items()}
-            network = _load_network(model, revision, device)
+            network = _load_timm_network(model, revision, device, config)
             return cls(network, _standardiser(model, stated), _pooler_output)
         network = _load_network(model, revision, device)
         if network.config.is_encoder_decoder:
@@ -103,6 +109,11 @@ class VisionModel:
             pixels = self.normalise(np.stack(patches)).to(next(network.parameters()).device)
             return self.pool(network, network(pixel_values=pixels, **options)).cpu().numpy()
         except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
+            if _is_out_of_memory(error):
+                raise MemoryError(
+                    f"The model ran out of memory on {len(patches)} patches at once. Free the "
+                    "device, choose another with `device`, or use a smaller `image_size` or model."
+                ) from error
             raise ValueError(
                 f"The model gives no features for patches of {len(patches[0])} px. It may need the "
                 f"`image_size` that it was trained at, often 224. It says: {error}"
@@ -120,6 +131,32 @@ def _load_network(model: str, revision: str | None, device: str) -> Any:
     if "pixel_values" not in inspect.signature(network.forward).parameters:
         raise ValueError("it does not take pictures.")
     return network
+
+
+def _load_timm_network(
+    model: str, revision: str | None, device: str, config: dict[str, Any]
+) -> Any:
+    """Refuse a model whose configuration does not describe the network that its weights fit."""
+    # transformers passes on only `model_args`, and adds a `num_classes` of its own.
+    arguments = {name: config[name] for name in _TIMM_ARGUMENTS if name in config}
+    arguments |= config.get("model_args") or {}
+    arguments.pop("num_classes", None)
+    try:
+        network = load_transformer(model, revision, device, model_args=arguments)
+    except (TypeError, ValueError, RuntimeError) as error:
+        if _is_out_of_memory(error):
+            raise
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        raise ValueError(f"{_NEEDS_OWN_CODE} (Loading it failed: {reason}.)") from error
+    if getattr(network.timm_model, "global_pool", None) == "":
+        raise ValueError(f"{_NEEDS_OWN_CODE} (It does not say how its tokens are pooled.)")
+    return network
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    """Torch has a class for a full GPU, but only words for a failed allocation on the CPU."""
+    torch = require_extra("torch", "encoders")
+    return isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error)
 
 
 def _interpolates(network: Any) -> bool:

@@ -38,7 +38,7 @@ class Checkpoint:
             self._digests[id(trial.dataset)] = repr(_describe(trial.dataset.bags.encoder))
         if id(trial.estimator) not in self._digests:
             method = [trial.estimator, trial.candidates, type(trial.protocol), Trial]
-            method.append(type(trial.protocol.task))
+            method += [type(trial.protocol.task), type(trial.protocol.scoring)]
             self._digests[id(trial.estimator)] = joblib.hash(_describe(method))
         split = trial.split
         parts = [

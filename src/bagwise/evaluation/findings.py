@@ -1,137 +1,205 @@
-"""What the results of an evaluation amount to, in words."""
+"""What the results of an evaluation amount to, in words. Every figure here is also in a table."""
+
+from collections.abc import Iterator
 
 import numpy as np
-import polars as pl
 
-from bagwise.evaluation.results import MEAN, Results
-from bagwise.evaluation.statistics import holm_correction
-from bagwise.evaluation.study import LEVEL
-from bagwise.evaluation.tables import readable, with_interval
-from bagwise.tasks.dataset import listed
-from bagwise.tasks.study import Key
+from bagwise.evaluation.intervals import LEVEL
+from bagwise.evaluation.results import ConfounderCheck, Results
+from bagwise.evaluation.risk_groups import RiskGroups
+from bagwise.evaluation.study import BAG, GROUP, Study
+from bagwise.evaluation.verdict import ALPHA, verdict
+from bagwise.evaluation.wording import capitalised, number, pvalue, with_interval
+from bagwise.tasks.scoring.base import Key
 
-ALPHA = 0.05
-_TIE = 0.0005  # what three decimals cannot show
+_MOST_DATASETS = 12
 
 
-def ranked_methods(results: Results) -> list[str]:
-    """List the methods with any result, best first; fewer failures count before a higher mean."""
-    scores = np.ma.masked_invalid(results.merits(results.measure))
-    counts, means = scores.count(axis=0), scores.mean(axis=0).filled(0).round(12)
-    return [results.methods[j] for j in np.lexsort((-means, -counts)) if counts[j]]
+def headline(results: Results) -> str:
+    """Give all the findings, one on a line."""
+    return "\n".join([*main_findings(results), *cautions(results), *details(results)])
+
+
+def main_findings(results: Results) -> list[str]:
+    """Say whether any method is better, and how well the best does on each data set."""
+    if not (ranked := results.ranked_methods()):
+        heading = results.protocol.scoring.measures[results.measure].heading
+        undefined = (
+            f"No {heading} can be measured, because the test bags' labels do not vary enough."
+        )
+        return [undefined if results.studies else "Every method failed."]
+    sets = [data for data in results.datasets if (data, ranked[0]) in results.studies]
+    texts = [verdict(results), *(_reaches(results, d, ranked[0]) for d in sets[:_MOST_DATASETS])]
+    if len(sets) > _MOST_DATASETS:
+        texts.append(f"The table has {len(sets) - _MOST_DATASETS} more data sets.")
+    return list(filter(None, texts))
+
+
+def cautions(results: Results) -> list[str]:
+    """Name each confounder that predicts the label, with the best method's figures around it."""
+    return [
+        _confounded(results, data, check)
+        for data, checks in results.confounder_checks.items()
+        for check in checks
+        if check.confounder.predicts
+    ]
+
+
+def details(results: Results) -> list[str]:
+    """Say what else matters in the best method's answers. Data sets are never mixed."""
+    ranked = results.ranked_methods()
+    if len(results.datasets) > 1 or not ranked:
+        return []
+    (data,) = results.datasets
+    views, key = results.views(data, ranked[0]), Key(results.measure)
+    texts = list(study_details(views[BAG]))
+    if GROUP in views and np.isfinite(views[GROUP].values[key]):
+        texts.append(
+            f"With one answer for each {group_word(results, data)}, its "
+            f"{beside_chance(views[GROUP], results.measure, 'is ')}."
+        )
+    return [" ".join(texts)] if texts else []
 
 
 def design(results: Results) -> str:
-    """Say which folds ran and what the groups were, and what a star in a heading means."""
+    """Say which folds ran, and what the groups were."""
     texts = _by_dataset({n: results.protocol.describe_run(*p) for n, p in results.plans.items()})
     texts += _by_dataset({name: plan[0].describe_groups() for name, plan in results.plans.items()})
     first = results.datasets[0]
     if (cohort := results.tested(first)) is not results.plans[first][0]:
         texts.append(f"{cohort.name}: {cohort.describe_groups()}")
-    if results.protocol.task.starred and any(
-        name.endswith("*") for name in readable(results, results.summary()).columns
-    ):
-        texts.append(results.protocol.task.starred)
     return " ".join(texts)
 
 
-def headline(results: Results) -> str:
-    """Say whether any method is better, and then how well the first does."""
-    ranked = ranked_methods(results)
-    if not ranked:
-        return "Every method failed."
-    summary = results.summary()
-    rows = summary.filter(pl.col("method") == ranked[0], pl.col("status") == "ok")
-    mean = rows.mean().row(0, named=True)
-    task, measure = results.protocol.task, results.measure
-    names, value = rows["data"].to_list(), f"{mean[measure]:.3f}"
-    if studies := [results.studies[name, ranked[0]] for name in names if results.studies]:
-        shared = [key for key in studies[0].values if all(key in s.values for s in studies)]
-        mean = {key.column: np.mean([each.values[key] for each in studies]) for key in shared}
-        if len(studies) == 1:
-            value = with_interval(studies[0].figures[Key(measure)], f"{LEVEL:.0%} interval ")
-    where = results.tested(names[0]).name
-    if len(names) > 1:
-        where = f"average over {len(names)} data sets"
-    text = f"{ranked[0]} reaches {task.headings[measure]} {value} on {where}"
-    if task.baseline and measure == task.headline:
-        floor = summary.filter(pl.col("method") == task.baseline.name).join(rows, "data", "semi")
-        if len(floor):
-            text += f', against {floor[measure].to_numpy().mean():.3f} for "{task.baseline.name}"'
-    return f"{verdict(results)} {text}. {task.verdict(mean)}".strip()
+def title(results: Results, data: str) -> str:
+    """Name the bags that were tested, which an external cohort's training data are not."""
+    place = results.place(data)
+    return f"{place['data']} (trained on {data})" if "trained_on" in place else data
 
 
-def verdict(results: Results) -> str:
-    """Answer "is it better?" from the last row of each comparison in `against_the_best`."""
-    tests = against_the_best(results)
-    if not len(tests):
-        return ""
-    overall = tests.unique("against", keep="last", maintain_order=True)
-    best, heading = tests["best"][0], results.protocol.task.headings[results.measure]
-    is_tie, is_clear = pl.col("difference").abs() < _TIE, pl.col("holm_pvalue") < ALPHA
-    sign = results.protocol.task.sign(results.measure)
-    is_clear &= ~is_tie & (pl.col("difference") * sign > 0)
-    beaten, tied = overall.filter(is_clear), overall.filter(is_tie)
-    unclear = overall.filter(~is_clear, ~is_tie)
-    if len(tied):
-        text = (
-            f"{listed([best, *tied['against'][:-1]])} and {tied['against'][-1]} tie on {heading}."
-        )
-    elif len(unclear):
-        closest = unclear.row(0, named=True)
-        text = (
-            f"No method is clearly the best: {best} and {closest['against']} differ by "
-            f"{abs(closest['difference']):.3f} in {heading}, which could be chance "
-            f"(p = {closest['holm_pvalue']:.3g})."
-        )
-    else:
-        text = ""
-    if len(beaten):
-        bound = f"{'=' if len(beaten) == 1 else '≤'} {beaten['holm_pvalue'].to_numpy().max():.3g}"
-        text += f" {best} is better than {listed(beaten['against'])} in {heading} (p {bound})."
-    return text.strip()
+def group_word(results: Results, data: str) -> str:
+    """Return what one of a data set's groups is called, such as "patient"."""
+    return results.tested(data).group_name or "group"
 
 
-def against_the_best(results: Results) -> pl.DataFrame:
-    """Test the best method against each other one, on each data set and then over all of them.
+def heading_of(study: Study, measure: str) -> str:
+    """Name a measure, with its class if it is of one class alone."""
+    heading, positive = study.scoring.measures[measure].heading, study.scoring.positive
+    is_one_sided = measure == "average_precision" and positive is not None
+    return f"{heading} for {positive!r}" if is_one_sided else heading
 
-    ``holm_pvalue`` allows for every pair that could have been tested, since the best method was
-    picked from the same results; in a data set's row, also for the other data sets.
-    """
-    ranked = ranked_methods(results)
-    completed = ~np.isnan(results.scores(results.measure))
-    columns = {method: completed[:, results.methods.index(method)] for method in ranked}
-    rows = [
-        {"best": ranked[0], "against": other} | row
-        for other in ranked[1:]
-        if (columns[ranked[0]] & columns[other]).any()
-        for row in results.compare(ranked[0], other, results.measure).to_dicts()
+
+def beside_chance(study: Study, measure: str, verb: str = "", place: str = "") -> str:
+    """Write a measure's name, its figure and interval, and what chance gives."""
+    figure = with_interval(study.figures[Key(measure)], f"{LEVEL:.0%} interval ")
+    chance = study.chance.get(Key(measure))
+    against = "" if chance is None else f", where chance gives {number(chance)}"
+    return f"{heading_of(study, measure)} {verb}{figure}{place}{against}"
+
+
+def doubt(study: Study) -> str:
+    """Say so if the main measures have intervals, and none of them clears chance."""
+    judged = [
+        name
+        for name, measure in study.scoring.measures.items()
+        if measure.is_main
+        and Key(name) in study.chance
+        and np.isfinite(study.figures[Key(name)].low)
     ]
-    n_pairs = len(ranked) * (len(ranked) - 1) // 2
-    for is_overall, n_tests in ((True, n_pairs), (False, n_pairs * len(results.datasets))):
-        family = [row for row in rows if (row["data"] == MEAN) == is_overall]
-        pvalues = [row["pvalue"] for row in family] + [1.0] * (n_tests - len(family))
-        for row, adjusted in zip(family, holm_correction(pvalues).tolist(), strict=False):
-            row["holm_pvalue"] = adjusted
-    return pl.DataFrame(rows)
+    if not judged or any(map(study.beats_chance, judged)):
+        return ""
+    key = Key(study.scoring.signal)
+    if study.values[key] > (1 + study.chance.get(key, np.nan)) / 2:
+        return "That looks good, but there are too few bags or groups to tell it from chance."
+    return "No signal was found: these answers could be chance."
 
 
-def can_rank(results: Results) -> bool:
-    """Tell whether there are the two methods and two data sets that mean ranks need."""
-    scored = ~np.isnan(results.scores(results.measure))
-    return len(results.methods) > 1 and scored.any(axis=1).sum() > 1
+def study_details(study: Study) -> Iterator[str]:
+    """Yield a sentence on each measure that the headline leaves out, and a reader must know."""
+    values = {key.column: value for key, value in study.values.items() if np.isfinite(value)}
+    found = {k.part: v for k, v in study.values.items() if k.measure == "sensitivity" and v == v}
+    if (positive := study.scoring.positive) in found and f"specificity_{positive}" in values:
+        yield (
+            f"It finds {found[positive]:.0%} of the {positive!r} bags (sensitivity), and clears "
+            f"{values[f'specificity_{positive}']:.0%} of the others (specificity)."
+        )
+    elif found and found[worst := min(found, key=found.__getitem__)] < 1:
+        kind = study.scoring.part_name
+        yield f"The {kind} that it finds least is {worst!r}, in {found[worst]:.0%} of its bags."
+    if values.get("called_novel"):
+        yield f"It calls {values['called_novel']:.1%} of the bags novel, which is wrong here."
+    if "novel_recall" in values:
+        yield (
+            f"It finds {values['novel_recall']:.0%} of the novel bags, and wrongly calls "
+            f"{values['false_novel_rate']:.0%} of the known bags novel."
+        )
+    if "test_twins" in values:
+        yield (
+            f"That is optimistic: on average {values['test_twins']:.0f} of the 200 test bags have "
+            "a twin in training."
+        )
+    if "prior_error" in values:
+        yield f"Its estimate of the prior is off by {values['prior_error']:.2f} on average."
+    if "mae" in values:
+        yield (
+            f"In the units of the label, it is off by {number(values['mae'])} on average; always "
+            f"naming the median is off by {number(study.chance[Key('mae')])}."
+        )
+    if "c_index" in values and np.isfinite(p := RiskGroups.of(study).log_rank()):
+        outcome = "do not clearly differ in survival"
+        if p < ALPHA and values["c_index"] > 0.5:
+            outcome = "differ in survival"
+        elif p < ALPHA:  # as cross-validation often makes them, on noise
+            outcome = "are in the wrong order, which is no evidence for the model"
+        yield f"Its low, middle and high risk groups {outcome} (log-rank p = {pvalue(p)})."
 
 
-def ranking(results: Results) -> str:
-    """State the mean ranks. They pass no verdict: that is `verdict`'s alone."""
-    test = results.friedman(results.measure)
-    ranks = ", ".join(f"{method} {rank:.2f}" for method, rank in test.mean_ranks.items())
-    text = (
-        f"Mean ranks over {test.n_datasets} data sets: {ranks} (Friedman's p = {test.pvalue:.3g})."
-    )
-    if 2.0 ** (1 - test.n_datasets) >= ALPHA:
-        text += " Under six data sets are too few to show that one method beats another in general."
-    return text
+def _reaches(results: Results, data: str, method: str) -> str:
+    pooled, study = results.studies[data, method], results.fair_study(data, method)
+    measure, signal, where = results.measure, study.scoring.signal, f" on {title(results, data)}"
+    if study is not pooled:
+        measure, where = signal, f" within each held-out fold of {title(results, data)}"
+    rivals = results.baselines[data] if measure == study.scoring.headline else {}
+    texts = [f"{method} reaches {beside_chance(study, measure, place=where)}."]
+    for name, rival in rivals.items():
+        texts.append(f'That stands against {number(rival.values[Key(measure)])} for "{name}".')
+    if signal != measure and np.isfinite(study.values[Key(signal)]):
+        texts.append(f"Its {beside_chance(study, signal, 'is ')}.")
+    if study is not pooled:
+        texts.append(
+            f"With the folds pooled, its {heading_of(study, signal)} is "
+            f"{number(pooled.values[Key(signal)])}. That figure misleads: the folds differ in "
+            "their labels, so the model that answered each one learned another baseline."
+        )
+    return " ".join([*texts, doubt(study)]).strip()
+
+
+def _confounded(results: Results, data: str, check: ConfounderCheck) -> str:
+    found, within, held_out = check.confounder, check.within_levels, check.levels_held_out
+    assert within is not None
+    signal = within.scoring.signal
+    of_data = f" of {title(results, data)}" if len(results.datasets) > 1 else ""
+    key, heading = Key(signal), heading_of(within, signal)
+    texts = [
+        f"Caution: {found.name}{of_data} alone predicts the label, with {heading} "
+        f"{with_interval(found.alone)}, where chance gives {number(found.chance)}."
+    ]
+    if np.isnan(within.values[key]):
+        texts.append(
+            f"The label never varies within one {found.level_name}, so these data cannot show "
+            f"whether {check.method} has learned the label or {found.name}."
+        )
+        return " ".join(texts)
+    figure = with_interval(within.figures[key])
+    texts.append(f"Within one {found.level_name}, {check.method} has {heading} {figure}.")
+    if held_out is not None and np.isfinite(held_out.values[key]):
+        figure = with_interval(held_out.figures[key])
+        texts.append(f"On a {found.level_name} that is held out of training, it has {figure}.")
+    if results.studies[data, check.method].beats_chance(signal) and not within.beats_chance(signal):
+        texts.append(
+            f"{capitalised(found.name)} may thus explain all that {check.method} seems to find."
+        )
+    return " ".join(texts)
 
 
 def _by_dataset(texts: dict[str, str]) -> list[str]:

@@ -20,15 +20,20 @@ from bagwise._runtime.workers import run_tasks
 from bagwise.base import Ability, BagEstimator
 from bagwise.catalogue import METHODS
 from bagwise.evaluation.checkpoint import Checkpoint, load_outcome, save_outcome
-from bagwise.evaluation.results import Record, Results
+from bagwise.evaluation.confounder_checks import confounder_checks
+from bagwise.evaluation.confounders import ConfounderWarning
+from bagwise.evaluation.findings import cautions
+from bagwise.evaluation.records import Record, pool, positive_class
+from bagwise.evaluation.results import Results, Variant
+from bagwise.evaluation.study import Study
 from bagwise.evaluation.trial import Trial
 from bagwise.evaluation.tuning import tuning_candidates
 from bagwise.tasks import PROTOCOLS, TASKS
 from bagwise.tasks.dataset import Dataset
 from bagwise.tasks.designs import Design, ExternalCohort, SplitterProtocol
 from bagwise.tasks.outcome import Outcome
-from bagwise.tasks.protocol import Protocol
-from bagwise.tasks.study import StudyTask
+from bagwise.tasks.protocol import Protocol, Split
+from bagwise.tasks.scoring.base import Scoring
 from bagwise.tasks.task import Task
 
 
@@ -42,6 +47,7 @@ def evaluate(
     tune: bool = False,
     fixed: Collection[str] = (),
     grid: Mapping[str, Sequence[Any]] | None = None,
+    check_confounders: bool = True,
     n_jobs: int | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
 ) -> Results:
@@ -71,6 +77,11 @@ def evaluate(
         Parameters that tuning leaves alone. So it does any that were set away from their default.
     grid : dict of str to list, optional
         Run each method once per combination of these parameter values, for `Results.grid_scores`.
+    check_confounders : bool, default=True
+        Test whether the site, a covariate, one of a `Dataset`'s ``columns`` or the bag size
+        predicts the label by itself. If one does, a warning says so, and the best method is fitted
+        up to five more times with that fact's values held out; see `Results.confounders`. This is
+        not done under "novel", "pu" and "milble".
     n_jobs : int, optional
         How many splits run at once, each on one thread; -1 means one per core. The results do not
         depend on it. The default is one, or what ``joblib.parallel_config`` says.
@@ -83,52 +94,56 @@ def evaluate(
     Results
     """
     protocol = _protocol(protocol, test, methods)
-    _check_measure(measure, protocol.task)
+    _check_measure(measure, protocol.scoring)
     protocol.check_settable([*fixed, *(grid or {})])
     if n_jobs == 0:
         raise ValueError("The number of jobs cannot be 0. Use -1 for one per core.")
     variants = _variants(_named_estimators(methods, protocol.task), grid or {})
     candidates: dict[str, list[dict[str, Any]]] = {
-        name: tuning_candidates(estimator, keep=[*fixed, *setting]) if tune else [{}]
-        for name, (estimator, _, setting) in variants.items()
+        name: tuning_candidates(each.estimator, keep=[*fixed, *each.setting]) if tune else [{}]
+        for name, each in variants.items()
     }
     if tune and (untuned := [name for name, options in candidates.items() if len(options) == 1]):
-        warn(f"There is nothing to tune in {', '.join(untuned)}.")
+        warn(f"There is nothing to tune in {', '.join(untuned)}, so the parameters stay as set.")
     sources = [_suited(dataset, protocol.task) for dataset in _datasets(datasets)]
     if isinstance(protocol, ExternalCohort):
         protocol = replace(protocol, cohort=_suited(protocol.cohort, protocol.task))
     bare = {d.name: d.with_targets(d.labels, d.bags.replace(covariates=None)) for d in sources}
     twins = {
         f"{name} without covariates": name
-        for name, (estimator, _, _) in variants.items()
-        if any(dataset.bags.covariates for dataset in sources) and _uses_covariates(estimator)
+        for name, each in variants.items()
+        if any(dataset.bags.covariates for dataset in sources) and _uses_covariates(each.estimator)
     }
-    variants |= {twin: (variants[name][0], twin, {}) for twin, name in twins.items()}
+    variants |= {twin: Variant(variants[name].estimator, twin) for twin, name in twins.items()}
     candidates |= {twin: candidates[name] for twin, name in twins.items()}
     with warnings.catch_warnings(record=True) as caught:  # so that the page has them too
         warnings.simplefilter("always")
-        splits = [(dataset, protocol.splits(dataset)) for dataset in sources]
+        plans = [(dataset, protocol.splits(dataset)) for dataset in sources]
+        for dataset in sources:
+            _check_positive(dataset, protocol)
     remarks = list(dict.fromkeys(str(each.message) for each in caught))
     for remark in remarks:
         warn(remark)
-    trials = [
-        Trial(name, estimator, candidates[name], seen, protocol, split)
-        for dataset, its_splits in splits
-        for name, (estimator, _, _) in variants.items()
-        for seen in [bare[dataset.name] if name in twins else dataset]
-        for split in its_splits
-    ]
-    outcomes, n_reused = _run(trials, n_jobs, checkpoint)
-    records = [
-        Record(trial.dataset.name, trial.method, trial.split, outcomes[position])
-        for position, trial in enumerate(trials)
-        if position in outcomes
-    ]
-    settings = {name: (base, setting) for name, (_, base, setting) in variants.items() if setting}
-    spelled = {name: " ".join(repr(each[0]).split()) for name, each in variants.items()}
-    results = Results(protocol, records, settings, n_reused, splits, remarks, spelled, measure)
+
+    def trials_of(dataset: Dataset, name: str, splits: list[Split]) -> list[Trial]:
+        seen = bare[dataset.name] if name in twins else dataset
+        estimator = variants[name].estimator
+        return [Trial(name, estimator, candidates[name], seen, protocol, each) for each in splits]
+
+    def run_again(dataset: Dataset, name: str, splits: list[Split]) -> Study | None:
+        records = _run(trials_of(dataset, name, splits), n_jobs, checkpoint)[0]
+        has_failed = any(record.outcome.error is not None for record in records)
+        return None if has_failed else pool(protocol, dataset, records)
+
+    trials = [t for d, splits in plans for name in variants for t in trials_of(d, name, splits)]
+    records, n_reused = _run(trials, n_jobs, checkpoint)
+    results = Results(protocol, plans, variants, records, remarks, measure, n_reused)
     for note in results.notes()[len(remarks) :]:
         warn(note)
+    if check_confounders and isinstance(protocol, Design):
+        results.confounder_checks = confounder_checks(results, run_again)
+        for caution in cautions(results):
+            warnings.warn(caution, ConfounderWarning, stacklevel=2)
     return results
 
 
@@ -149,7 +164,7 @@ def _protocol(given: Any, test: Any, methods: Any) -> Protocol:
         )
     for method in _named(methods).values() if isinstance(given, Design) else []:
         task = TASKS.get(_declared_task(method))
-        if isinstance(task, StudyTask) and not given.task.takes(task.name):
+        if task and not task.needs_positive and not given.task.takes(task.name):
             return replace(given, task=task)  # type: ignore[call-arg]
     return given
 
@@ -160,7 +175,9 @@ def _declared_task(method: Any) -> str:
     if isinstance(method, Pipeline):
         return _declared_task(method[-1])
     declared = getattr(method, "task", "") or getattr(getattr(method, "estimator", 0), "task", "")
-    return str(declared or "regression" * isinstance(method, RegressorMixin))
+    if not declared and isinstance(method, RegressorMixin):
+        return "regression"
+    return str(declared)
 
 
 def _suited(dataset: Dataset, task: Task) -> Dataset:
@@ -173,16 +190,27 @@ def _uses_covariates(estimator: Any) -> bool:
     return isinstance(last, BagEstimator) and last.can(Ability.USE_COVARIATES)
 
 
-def _check_measure(measure: str | None, task: Task) -> None:
-    known = [name for name in task.headings if name not in task.part_measures]
+def _check_positive(dataset: Dataset, protocol: Protocol) -> None:
+    """Refuse a positive class that no bag has, before any method is fitted."""
+    if protocol.task.needs_positive or positive_class(dataset) is None:
+        return
+    if protocol.scoring.fitted_to(dataset.labels).positive is None or protocol.averages_splits:
+        warn(
+            f"{dataset.name}: `positive` is not used here. It chooses between two classes, or "
+            "names the class to find under the protocols pu and milble."
+        )
+
+
+def _check_measure(measure: str | None, scoring: Scoring) -> None:
+    known = [name for name, each in scoring.measures.items() if each.can_judge]
     if measure is not None and measure not in known:
         raise ValueError(f"There is no measure {measure!r}. Choose from: {', '.join(known)}.")
 
 
 def _run(
     trials: list[Trial], n_jobs: int | None, folder: str | os.PathLike[str] | None
-) -> tuple[dict[int, Outcome], int]:
-    """Return the outcomes by position in `trials`, and how many came from the checkpoint."""
+) -> tuple[list[Record], int]:
+    """Return the records of the trials, in their order, and how many came from the checkpoint."""
     paths = [] if folder is None else list(map(Checkpoint(Path(folder)).path, trials))
     outcomes = {i: stored for i, path in enumerate(paths) if (stored := load_outcome(path))}
     n_reused = len(outcomes)
@@ -207,7 +235,12 @@ def _run(
         raise ChildProcessError(
             "A worker process died, perhaps for lack of memory. Run again with fewer jobs."
         ) from error
-    return outcomes, n_reused
+    records = [
+        Record(trial.dataset.name, trial.method, trial.split, outcomes[position])
+        for position, trial in enumerate(trials)
+        if position in outcomes  # a method's other splits are skipped once it has failed
+    ]
+    return records, n_reused
 
 
 def _run_one(position: int, trial: Trial) -> tuple[int, Outcome]:
@@ -237,12 +270,10 @@ def _checked(name: str, estimator: Any) -> Any:
     return estimator
 
 
-def _variants(
-    estimators: dict[str, Any], grid: Mapping[str, Sequence[Any]]
-) -> dict[str, tuple[Any, str, dict[str, Any]]]:
+def _variants(estimators: dict[str, Any], grid: Mapping[str, Sequence[Any]]) -> dict[str, Variant]:
     """Map each row's name to its estimator, the method it comes from and its place in the grid."""
     if not grid:
-        return {name: (estimator, name, {}) for name, estimator in estimators.items()}
+        return {name: Variant(estimator, name) for name, estimator in estimators.items()}
     variants = {}
     for name, estimator in estimators.items():
         if unknown := grid.keys() - estimator.get_params().keys():
@@ -251,7 +282,9 @@ def _variants(
         for setting in ParameterGrid(dict(grid)):
             values = ", ".join(f"{key}={setting[key]}" for key in grid)
             variant = clone(estimator).set_params(**setting)
-            variants[f"{name}({values})"] = (variant, name, {key: setting[key] for key in grid})
+            variants[f"{name}({values})"] = Variant(
+                variant, name, {key: setting[key] for key in grid}
+            )
     return variants
 
 

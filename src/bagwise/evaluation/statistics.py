@@ -176,10 +176,15 @@ def paired_test(
     elif np.allclose(gaps, gaps[0], rtol=0, atol=10.0 ** (1 - _DECIMALS)):
         pvalue = 2.0 ** (1 - n)  # the sign test: with no spread, t would call any lead certain
     else:
-        error = np.sqrt(gaps.var(ddof=1) * (1 / n + test_to_train_ratio))
+        error = corrected_error(gaps, test_to_train_ratio)
         pvalue = 2 * stats.t.sf(abs(gaps.mean()) / error, n - 1)
     wins, losses = int((gaps > 0).sum()), int((gaps < 0).sum())
     return PairedTest(float(gaps.mean()), wins, n - wins - losses, losses, float(pvalue))
+
+
+def corrected_error(gaps: np.ndarray, test_to_train_ratio: float) -> float:
+    """Return Nadeau and Bengio's standard error of the mean gap over overlapping splits."""
+    return float(np.sqrt(gaps.var(ddof=1) * (1 / len(gaps) + test_to_train_ratio)))
 
 
 def holm_correction(pvalues: ArrayLike) -> np.ndarray:

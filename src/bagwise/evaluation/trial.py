@@ -30,7 +30,7 @@ class Trial:
     split: Split
 
     def run(self) -> Outcome:
-        """Fit and measure. Whatever the method raises or warns of is returned in the outcome."""
+        """Fit and answer. Whatever the method raises or warns of is returned in the outcome."""
         caught: list[str] = []
         show = warnings.showwarning
 
@@ -46,14 +46,14 @@ class Trial:
             warnings.showwarning = keep
             warnings.simplefilter("always", UserWarning)
             try:
-                outcome = self._measure()
+                outcome = self._answer()
             except Exception as error:
                 kind = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
                 outcome = Outcome(error=f"{kind}{error}")
         outcome.warnings = list(dict.fromkeys(caught))
         return outcome
 
-    def _measure(self) -> Outcome:
+    def _answer(self) -> Outcome:
         fold = self.protocol.fold(self.dataset, self.split)
         fits: list[Outcome] = []
 
@@ -68,19 +68,22 @@ class Trial:
                 "fit_seconds": time.perf_counter() - start,
                 "fit_cpu_seconds": time.process_time() - cpu_start,
             }
-            history = getattr(final_estimator(model)[0], "objective_history_", [])
             tuned = {name: str(value) for name, value in best.items()}
-            fits.append(Outcome(times, tuned=tuned, objective_history=_first_curve(history)))
+            fits.append(Outcome(times, tuned=tuned, objective_history=objective_history(model)))
             return model
 
-        outcome = self.protocol.assess(self.estimator, fold, fit)
-        outcome.measures |= fold.facts | fits[0].measures
-        outcome.tuned, outcome.objective_history = fits[0].tuned, fits[0].objective_history
+        answers = self.protocol.assess(self.estimator, fold, fit)
+        outcome = fits[0]
+        outcome.answers = {
+            ending: {name: column.tolist() for name, column in columns.items()}
+            for ending, columns in answers.items()
+        }
         return outcome
 
 
-def _first_curve(history: Any) -> list[float]:
-    """Return an objective history as floats; of a history per class, the first."""
+def objective_history(model: Any) -> list[float]:
+    """Return a fitted model's history of its objective, if any; of one per class, the first."""
+    history = getattr(final_estimator(model)[0], "objective_history_", [])
     if len(history) and np.ndim(history[0]):
         history = history[0]
     return [float(value) for value in history]

@@ -91,10 +91,14 @@ def tune(
             with suppress(ValueError, ArithmeticError):
                 changed = clone(estimator).set_params(**changes)
                 model = fit_copy(changed, train_bags, targets[train], protocol.task)
-                scores[fold, position] = protocol.task.inner_score(model, test_bags, targets[test])
+                score = protocol.scoring.inner_score(model, test_bags, targets[test])
+                scores[fold, position] = score
     usable = scores[np.isfinite(scores).any(axis=1)]
     if not len(usable):
-        warn("No inner fold of the training bags could be fitted, so nothing was tuned.")
+        warn(
+            "Tuning divides the training bags again, but no such part could be fitted, so "
+            "nothing was tuned. There may be too few bags of some class."
+        )
     return candidates[int(usable.sum(axis=0).round(12).argmax())]
 
 

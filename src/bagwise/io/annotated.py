@@ -2,9 +2,9 @@
 
 import math
 import re
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +14,15 @@ from numpy.typing import ArrayLike
 from bagwise._arrays.instances import as_stored_matrix
 from bagwise._runtime.messages import require_extra
 from bagwise.bags import Bags
-from bagwise.io.contents import Contents
+from bagwise.io.contents import Matrix, Rows
 from bagwise.limits import check_memory
-from bagwise.tables.column_names import find_column
 from bagwise.tables.frames import frame_table
-from bagwise.tables.long_table import other_columns, read_roles
+from bagwise.tables.numbers import is_whole
 from bagwise.tables.options import ReadOptions
-from bagwise.tables.recall import recall_columns
 from bagwise.tables.remarks import Remarks, quoted
-from bagwise.tables.roles import find_roles
+from bagwise.tables.table import cell_text
+
+_SAMPLED_CELLS = 500
 
 
 def is_anndata(source: Any) -> bool:
@@ -33,7 +33,7 @@ def is_anndata(source: Any) -> bool:
     return source.suffix.lower() == ".h5ad" or any((source / mark).is_file() for mark in marks)
 
 
-def read_anndata(source: Any, options: ReadOptions, remarks: Remarks) -> Contents:
+def read_anndata(source: Any, options: ReadOptions, remarks: Remarks) -> Rows:
     """Read ``obs`` and one matrix of features, and nothing else that the data holds."""
     with _open(source) as (elements, read):
         if "obs" not in elements:
@@ -50,24 +50,26 @@ def read_anndata(source: Any, options: ReadOptions, remarks: Remarks) -> Content
         if "obsm/spatial" in elements and key != "obsm/spatial":
             positions = np.asarray(read(_checked(elements, "obsm/spatial")))
             origins |= dict(zip("xy", positions.T, strict=False))
-    if observations.empty:
-        raise ValueError("Its 'obs' is empty, but one column of it must name each row's bag.")
     matrix = as_stored_matrix(features, key)
     if matrix.shape[0] != len(observations):
         raise ValueError(f"{key} has {matrix.shape[0]} rows, but 'obs' has {len(observations)}.")
 
-    table = frame_table(observations)
     genes = [str(name) for name in (range(matrix.shape[1]) if names is None else names)]
-    options = recall_columns(table.header + genes, options, remarks)
-    ignored, dropped = _ignored(table.header, genes, options.ignore_columns)
-    roles = find_roles(table, ignored, replace(options, keep_columns=(), model=None), remarks)
-    grouping, groups, per_bag = read_roles(table, roles, options, remarks)
     # The prefix lets a model tell its matrix from another of the same width.
     genes = genes if key == "X" else [f"{key}:{gene}" for gene in genes]
-    bags = Bags.from_matrix(**grouping.gather(matrix, origins, feature_names=genes, groups=groups))
-    bags = bags.take_features([at for at in range(len(genes)) if at not in dropped])
-    columns = other_columns(table, grouping, ignored - {roles.split})
-    return Contents(bags, format="AnnData", bag_columns=columns, **per_bag)
+    are_counts = not key.startswith("obsm/") and _are_counts(matrix)
+    return Rows(
+        frame_table(observations),
+        "AnnData",
+        Matrix(matrix, genes, origins),
+        transform="log-normalise" if are_counts else None,
+    )
+
+
+def _are_counts(matrix: Any) -> bool:
+    sample = matrix[:: max(1, matrix.shape[0] // _SAMPLED_CELLS)]
+    values = sample if isinstance(sample, np.ndarray) else sample.data
+    return is_whole(values) and values.min(initial=0) >= 0 and values.max(initial=0) > 1
 
 
 def add_to_obs(adata: Any, bags: Bags, scores: Sequence[ArrayLike], column: str = "score") -> None:
@@ -76,7 +78,7 @@ def add_to_obs(adata: Any, bags: Bags, scores: Sequence[ArrayLike], column: str 
     Parameters
     ----------
     adata : AnnData
-        Changed in place. Cells are found by barcode, and those in no bag get NaN.
+        Changed in place. Cells are found by bag and barcode, and those in no bag get NaN.
     bags : Bags
         Read from this data, or from a part or another order of it.
     scores : list of arrays, one for each bag
@@ -87,15 +89,25 @@ def add_to_obs(adata: Any, bags: Bags, scores: Sequence[ArrayLike], column: str 
         raise ValueError("These bags have no barcodes: they were not read from AnnData.")
     if [np.size(own) for own in scores] != bags.sizes.tolist():
         raise ValueError("`scores` needs one array for each bag, with a value for each instance.")
-    barcodes, names = bags.origins["barcode"], adata.obs_names.astype(str)
-    rows = names.get_indexer(barcodes) if names.is_unique else bags.origins["row"]
-    is_found = (rows >= 0) & (rows < len(names))
-    is_found[is_found] = names[rows[is_found]] == barcodes[is_found]
-    if not is_found.all():
-        raise ValueError(f"The cells {quoted(barcodes[~is_found])} are not found in this AnnData.")
-    if len(np.unique(rows)) < len(rows):
-        raise ValueError("The bags' barcodes repeat, so give the AnnData that they were read from.")
-    values = np.full(len(names), np.nan)
+    cells, known = bags.origins["barcode"], adata.obs_names.astype(str).to_numpy()
+    # Barcodes and tiles' numbers repeat from one sample to the next, so the bag must match too.
+    for name in bags.provenance.get("options", {}).get("bag_column", ()):
+        if name in adata.obs:
+            owners = bags.origins.get("part", bags.ids[bags.bag_index]).astype(object)
+            cells = owners + ": " + cells
+            known = np.array([cell_text(bag) for bag in adata.obs[name]], object) + ": " + known
+    row_of = {cell: row for row, cell in enumerate(known)}
+    if lacking := [cell for cell in cells if cell not in row_of]:
+        raise ValueError(f"The cells {quoted(lacking)} are not found in this AnnData.")
+    rows = np.array([row_of[cell] for cell in cells])
+    if len(row_of) < len(known) or len(np.unique(rows)) < len(rows):
+        rows = bags.origins["row"]
+        if len(rows) != len(known) or (known[rows] != cells).any():
+            raise ValueError(
+                "Barcodes repeat, so they do not show which cell is meant. Give all the bags, and "
+                "the AnnData that they were read from; or call obs_names_make_unique() and read it."
+            )
+    values = np.full(len(known), np.nan)
     values[rows] = np.concatenate([np.ravel(own) for own in scores])
     adata.obs[column] = values
 
@@ -103,6 +115,8 @@ def add_to_obs(adata: Any, bags: Bags, scores: Sequence[ArrayLike], column: str 
 @contextmanager
 def _open(source: Any) -> Iterator[tuple[dict[str, Any], Callable[[Any], Any]]]:
     """Yield the elements by their paths in a file, and a function that reads one."""
+    if isinstance(source, Path) and source.is_file():
+        source = _read_whole_if_old(source)
     if not isinstance(source, Path):
         raw = {} if source.raw is None else {"X": source.raw.X, "var": source.raw.var}
         parts = {name: getattr(source, name) for name in ("X", "obs", "var", "layers", "obsm")}
@@ -123,6 +137,23 @@ def _open(source: Any) -> Iterator[tuple[dict[str, Any], Callable[[Any], Any]]]:
     except (OSError, RuntimeError, KeyError) as error:
         kind = "zarr store" if source.is_dir() else ".h5ad file"
         raise ValueError(f"It is not a whole {kind}: {error}") from None
+
+
+def _read_whole_if_old(path: Path) -> Any:
+    """Files from before anndata 0.8 do not say what their parts are, so none can be read alone."""
+    import h5py
+
+    sizes: list[int] = []
+    try:
+        with h5py.File(path, "r") as file:
+            if "encoding-type" in file.attrs or "obs" not in file:
+                return path
+            file.visititems(lambda _, item: sizes.append(getattr(item, "nbytes", 0)))
+        check_memory(3 * sum(sizes), "This file, which an old anndata wrote,")
+        with warnings.catch_warnings(action="ignore"):
+            return require_extra("anndata", "anndata").read_h5ad(path)
+    except (OSError, RuntimeError, KeyError, TypeError) as error:
+        raise ValueError(f"It is not a whole .h5ad file: {error}") from None
 
 
 def _elements(root: Mapping[str, Any]) -> dict[str, Any]:
@@ -170,23 +201,3 @@ def _checked(elements: dict[str, Any], key: str) -> Any:
     advice = "Choose a reduced matrix such as X_pca with `features_key`."
     check_memory(n_bytes, f"{key}, of shape {shape},", advice)
     return element
-
-
-def _ignored(
-    header: list[str], genes: list[str], wanted: Sequence[str | int]
-) -> tuple[set[int], set[int]]:
-    """Find the ignored columns of ``obs``, by name, and the ignored features."""
-    in_obs, in_matrix = set(), set()
-    for column in wanted:
-        if (at := find_column(header, column, by_number=False)) is not None:
-            in_obs.add(at)
-        elif (at := find_column(genes, column)) is not None:
-            in_matrix.add(at)
-        else:
-            raise ValueError(
-                f"There is no column {column!r} for `ignore_columns`, among the features or in "
-                f"'obs', which has {quoted(header, 12)}."
-            )
-    if len(in_matrix) == len(genes):
-        raise ValueError("`ignore_columns` leaves no features.")
-    return in_obs, in_matrix

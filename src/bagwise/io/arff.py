@@ -2,28 +2,24 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 
-import numpy as np
-
-from bagwise.io.contents import Contents, read_long_table
+from bagwise.io.contents import Rows
 from bagwise.io.declared import (
     QUOTED,
     Attribute,
     check_width,
-    declared_table,
+    declared_rows,
     split_values,
     unquote,
 )
 from bagwise.io.delimited import open_text
-from bagwise.io.multilabel import settle_labels
 from bagwise.limits import check_memory
 from bagwise.tables import column_names
 from bagwise.tables.column_names import columns_named, find_column, require_column
 from bagwise.tables.options import ReadOptions
-from bagwise.tables.recall import recall_columns
 from bagwise.tables.remarks import Remarks, quoted
 
 _DECLARATION = re.compile(r"""('[^']*'|"[^"]*"|[^\s{]+)\s*(.*)""", re.DOTALL)
@@ -49,7 +45,7 @@ def is_arff(path: Path, options: ReadOptions) -> bool:
     return path.suffix.lower() == ".arff" or first.startswith("@")
 
 
-def read_arff(path: Path, options: ReadOptions, remarks: Remarks) -> Contents:
+def read_arff(path: Path, options: ReadOptions, remarks: Remarks) -> Rows:
     """Read an ARFF or KEEL file. The first attribute is the bag, and the last its label."""
     header, rows, numbers = _parse(path, options)
     attributes = own = header.attributes
@@ -59,32 +55,14 @@ def read_arff(path: Path, options: ReadOptions, remarks: Remarks) -> Contents:
         attributes, rows, numbers, n_own = _flatten(attributes, rows, numbers, remarks)
         own = attributes[:n_own]
     names = [attribute.name for attribute in attributes]
-    options = recall_columns(names, options, remarks)
     bag = _bag_attribute(own, rows, options)
     labels = _listed(header.outputs, names, "@outputs")
     labels = labels or _label_attributes(own, rows, bag, is_relational, options)
-    is_multilabel = len(labels) > 1
-    if (wanted := options.label_column) is not None:
-        is_multilabel &= find_column([names[at] for at in labels], wanted) is not None
-    label = None if is_multilabel else wanted or next((names[at] for at in labels), None)
-
     inputs = _listed(header.inputs, names, "@inputs")
     unused = set(range(len(names))).difference(inputs) if inputs else set()
-    given = [find_column(names, column) for column in options.named_columns]
-    roles = {bag, *labels, *columns_named(names, column_names.GROUP), *given}
-    if left_out := [names[at] for at in sorted(unused - roles)]:
-        remarks.note(f"Left out {quoted(left_out)}, which @inputs does not list.")
-    table = declared_table(attributes, rows, numbers, roles, remarks)
-    ignored = [*options.ignore_columns, *left_out, *(names[at] for at in labels)]
-    settled = replace(options, bag_column=names[bag], label_column=label, ignore_columns=ignored)
-    contents = read_long_table(table, format_name, settled, remarks)
-    if not is_multilabel:
-        return contents
-    first_rows = contents.bags.origins["row"][contents.bags.offsets[:-1]]
-    cells = np.char.lower([[rows[row][at] for at in labels] for row in first_rows])
-    marks = np.where(np.isin(cells, ("", "?")), np.nan, np.isin(cells, _YES))
-    classes = [names[at] for at in labels]
-    return settle_labels(contents, marks, classes, options, remarks)
+    return declared_rows(
+        attributes, rows, numbers, format_name, (bag, labels, unused), options, remarks
+    )
 
 
 def _parse(path: Path, options: ReadOptions) -> tuple[_Header, list[list[str]], list[int]]:
@@ -226,7 +204,7 @@ def _bag_attribute(attributes: list[Attribute], rows: list[list[str]], options: 
     names = [attribute.name for attribute in attributes]
     if options.bag_column is not None:
         return require_column(names, options.bag_column, "bag_column")
-    named = columns_named(names, column_names.BAG)
+    named = options.recalled_columns("bag_column", names) or columns_named(names, column_names.BAG)
     if named and column_names.name_key(names[named[0]]) != "id":
         return named[0]
     if attributes[0].values is None and any(re.fullmatch(_FRACTION, row[0]) for row in rows):

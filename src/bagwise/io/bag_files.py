@@ -10,20 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bagwise._runtime.messages import track
-from bagwise.bags import Bags
-from bagwise.io.contents import Contents
+from bagwise.bags import FEATURE_MAKERS, Bags
+from bagwise.io.contents import FOLDERS, Contents
 from bagwise.io.feature_file import (
     FEATURE_KEYS,
     FeatureFile,
     describe_file,
     load_features,
     read_label,
+    read_matrix,
 )
 from bagwise.io.folder_layout import Layout, find_bag_files, lay_out
-from bagwise.tables.column_names import side_of
 from bagwise.tables.options import ReadOptions
 from bagwise.tables.remarks import Remarks, listed_faults, quoted
 from bagwise.tables.splits import holds_sides
+from bagwise.tables.table import Texts
 
 
 def read_bag_files(
@@ -33,8 +34,9 @@ def read_bag_files(
     keys: tuple[str, ...] = (*options.recalled.get("features_key", ()), *FEATURE_KEYS)
     if options.features_key is not None:
         keys = (options.features_key,)
-        remarks.remember("features_key", [*keys])
     found = _describe_all(source, layout, keys)
+    if options.drop_incomplete:
+        found = _without_gaps(found, keys, remarks)
     empty = [id_ for id_, file in found.items() if not file.n_instances]
     if len(empty) == len(found):
         raise ValueError(f"Every file is empty, with no patches: {quoted(empty)}.")
@@ -46,48 +48,41 @@ def read_bag_files(
         )
 
     origins, provenance = _origins(found, remarks)
+    load = partial(_load, source=source.absolute(), keys=keys, drops=options.drop_incomplete)
     bags = Bags.from_loaders(
-        [partial(_load, file.path.absolute(), source.absolute(), keys) for file in found.values()],
+        [partial(load, file.path.absolute()) for file in found.values()],
         [file.n_instances for file in found.values()],
         next(iter(found.values())).n_features,
         ids=list(found),
         origins=origins,
-        provenance=provenance | _extractor(found, remarks),
+        provenance=provenance | _makers(found, remarks),
     )
     remarks.note("A bag's id is its file's path without the suffix. Files are read one at a time.")
     kinds = sorted({file.path.suffix.lower() for file in found.values()})
     contents = Contents(bags, None, f"one {' or '.join(kinds)} file per bag")
     label_files = [layout.companion("labels", file.path) for file in found.values()]
     if any(label_files):
-        remarks.note("Labels are in the folder 'labels'.")
-        return replace(contents, y=np.array([read_label(f) if f else "" for f in label_files]))
-    return with_folder_labels(contents, options, remarks)
+        y = np.array([read_label(file) if file else "" for file in label_files])
+        return replace(contents, y=y, labels_from="the files in the folder 'labels'")
+    classes, columns = folder_labels(list(found), options)
+    return replace(contents, y=classes, bag_columns=columns, labels_from=FOLDERS)
 
 
-def with_folder_labels(contents: Contents, options: ReadOptions, remarks: Remarks) -> Contents:
-    """Take top folders named train and test as the split, and other top folders as the classes."""
-    paths = [id_.split("/")[:-1] for id_ in contents.bags.ids.tolist()]
-    sides = np.array([side_of(path[0]) or path[0] if path else "" for path in paths])
+def folder_labels(ids: list[str], options: ReadOptions) -> tuple[Texts | None, dict[str, Texts]]:
+    """Take top folders named train and test as a column 'split', and other ones as the classes."""
+    paths, columns = [id_.split("/")[:-1] for id_ in ids], {}
+    sides = np.array([path[0] if path else "" for path in paths])
     if all(sides) and len(set(sides)) > 1 and holds_sides(sides):
-        contents = replace(contents, bag_columns=contents.bag_columns | {"split": sides})
-        paths = [path[1:] for path in paths]
+        paths, columns = [path[1:] for path in paths], {"split": sides}
     folders = [path[0] if path else "" for path in paths]
-    classes = sorted(set(folders) - {""})
-    if (
-        len(classes) < 2
-        or len(set(folders)) == len(folders)
-        or options.labels
-        or contents.y is not None
-    ):
-        return contents
-    remarks.warn(f"Took the folder names as labels: {quoted(classes)}.")
-    return replace(contents, y=np.array(folders))
+    are_classes = len(set(folders) - {""}) > 1 and len(set(folders)) < len(folders)
+    return np.array(folders) if are_classes and not options.labels else None, columns
 
 
-def _load(path: Path, source: Path, keys: tuple[str, ...]) -> NDArray[Any]:
+def _load(path: Path, source: Path, keys: tuple[str, ...], drops: bool) -> NDArray[Any]:
     """Read one bag. If it is bad, look at the others too, so that one run names them all."""
     try:
-        return load_features(path, keys)
+        return load_features(path, keys, drops)
     except ValueError as error:
         if source.is_dir() and (files := find_bag_files(source)):
             _describe_all(source, lay_out(source, files, Remarks()), keys, check_values=True)
@@ -126,19 +121,40 @@ def _describe_all(
     return found
 
 
-def _extractor(found: dict[str, FeatureFile], remarks: Remarks) -> dict[str, str]:
-    """Features of two encoders cannot be compared, even if they are equally wide."""
-    ids = defaultdict(list)
-    for id_, file in found.items():
-        if file.extractor:
-            ids[file.extractor].append(id_)
-    if len(ids) > 1:
-        each = "; ".join(f"{name!r} made {quoted(own)}" for name, own in ids.items())
-        raise ValueError(f"The files come from different encoders: {each}. Extract all with one.")
-    if not ids:
-        return {}
-    remarks.note(f"The features come from the encoder {quoted(ids)}.")
-    return {"extractor": next(iter(ids))}
+def _makers(found: dict[str, FeatureFile], remarks: Remarks) -> dict[str, str]:
+    """Features of two encoders or magnifications cannot be compared, even if equally wide."""
+    shared = {}
+    for key, what in FEATURE_MAKERS.items():
+        ids = defaultdict(list)
+        for id_, file in found.items():
+            if name := getattr(file, key):
+                ids[name].append(id_)
+        if len(ids) > 1:
+            each = "; ".join(f"{name!r} for {quoted(own)}" for name, own in ids.items())
+            raise ValueError(f"The files come from different {what}s: {each}. Extract all alike.")
+        for name in ids:
+            remarks.note(f"The features come from the {what} {name!r}.")
+            shared[key] = name
+    return shared
+
+
+def _without_gaps(
+    found: dict[str, FeatureFile], keys: tuple[str, ...], remarks: Remarks
+) -> dict[str, FeatureFile]:
+    """Read every file once, to find the instances that `drop_incomplete` leaves out."""
+    complete, n_dropped = dict(found), 0
+    for id_, file in track(found.items(), "Looking for gaps"):
+        if (
+            file.n_instances
+            and not (kept := np.isfinite(read_matrix(file.path, keys)).all(1)).all()
+        ):
+            n_dropped += int((~kept).sum())
+            places = None if file.coordinates is None else file.coordinates[kept]
+            rows = np.flatnonzero(kept)
+            complete[id_] = replace(file, n_instances=len(rows), coordinates=places, rows=rows)
+    if n_dropped:
+        remarks.warn(f"Left out {n_dropped:,} instance(s) that have a NaN or infinite value.")
+    return complete
 
 
 def _origins(
@@ -146,7 +162,8 @@ def _origins(
 ) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
     """Return the origins, and what all files say of their coordinates."""
     files, sizes = found.values(), [file.n_instances for file in found.values()]
-    origins = {"row": np.concatenate([np.arange(size) for size in sizes])}
+    rows = [np.arange(f.n_instances) if f.rows is None else f.rows for f in files]
+    origins = {"row": np.concatenate(rows)}
     placed = [file for file in files if file.coordinates is not None]
     if not placed:
         return origins, {}

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from bagwise._runtime.messages import track
 from bagwise.bags import Bags
-from bagwise.io.bag_files import with_folder_labels
-from bagwise.io.contents import Contents, read_long_table
+from bagwise.io.contents import Contents, Rows
+from bagwise.io.cytometry import usual_cofactor
 from bagwise.io.delimited import open_text
 from bagwise.io.folder_layout import Layout
 from bagwise.io.table_files import read_table
@@ -22,15 +22,11 @@ from bagwise.tables.column_names import columns_named
 from bagwise.tables.grouping import Coded, Grouping
 from bagwise.tables.numbers import as_number
 from bagwise.tables.options import ReadOptions
-from bagwise.tables.recall import recall_columns
 from bagwise.tables.remarks import Remarks, listed_faults, naming, quoted
-from bagwise.tables.table import Table, cell_text, is_blank
-
-FORMAT = "one table per bag"
-_FILE_COLUMN = "bag file"
+from bagwise.tables.table import Table, cell_text
 
 
-def read_bag_tables(layout: Layout, options: ReadOptions, remarks: Remarks) -> Contents:
+def read_bag_tables(layout: Layout, options: ReadOptions, remarks: Remarks) -> Rows:
     """Read one table for each bag as if they were one long table."""
     own = {Path(path).expanduser().resolve() for path in options.labels}
     paths = {id_: path for id_, path in layout.features.items() if path.resolve() not in own}
@@ -52,18 +48,20 @@ def read_bag_tables(layout: Layout, options: ReadOptions, remarks: Remarks) -> C
         raise ValueError("The folder holds no table of features.")
     headers = {id_: tuple(map(t.name, range(len(t.columns)))) for id_, t in tables.items()}
     names = [*max(counts := Counter(headers.values()), key=counts.__getitem__, default=())]
-    ignored = {column_names.find_column(names, column) for column in options.ignore_columns}
+    ignored = options.given_columns("ignore_columns", names)
     for id_, table in tables.items():
         if fault := _fault_of(table, names, ignored):
             faults[id_] = fault
     if faults:
         named = {id_ + paths[id_].suffix: why for id_, why in faults.items()}
         raise ValueError(listed_faults(named, len(paths)))
-    table = _stacked(tables, names)
-    options = recall_columns(table.header, options, remarks)
-    options = replace(options, bag_column=options.bag_column or _FILE_COLUMN)
-    contents = read_long_table(table, FORMAT, options, remarks)
-    return with_folder_labels(contents, options, remarks)
+    sizes = [table.n_rows for table in tables.values()]
+    files = Coded(list(tables), np.repeat(np.arange(len(sizes)), sizes))
+    rows = Rows(_stacked(tables, names), "one table for each bag", files=files)
+    if next(iter(paths.values())).suffix.lower() != ".fcs":
+        return rows
+    cofactor = usual_cofactor(names)
+    return replace(rows, format="one FCS file for each bag", transform="arcsinh", cofactor=cofactor)
 
 
 def _lists_files(table: Table) -> bool:
@@ -72,41 +70,32 @@ def _lists_files(table: Table) -> bool:
     return sum(is_number) <= 1 and not all(is_number)
 
 
-def _fault_of(table: Table, names: list[str], ignored: set[int | None]) -> str | None:
+def _fault_of(table: Table, names: list[str], ignored: set[int]) -> str | None:
     own = list(map(table.name, range(len(table.columns))))
     if odd := sorted(set(own) ^ set(names)):
         return f"Its columns differ from those of most files in {quoted(odd)}."
     if len(set(own)) < len(own):
         return "Several of its columns have one name."
-    for at in columns_named(own, column_names.BAG)[:1]:
+    named = [
+        at for at in columns_named(own, column_names.BAG) if not column_names.origin_of(own[at])
+    ]
+    for at in named[:1]:
         if 1 < table.columns[at].n_unique() < table.n_rows and names.index(own[at]) not in ignored:
             return f"Its column {own[at]!r} names several bags. Give this file alone."
-    for name, cells in zip(own, table.columns, strict=True):
-        if (
-            names.index(name) in ignored
-            or column_names.is_bookkeeping(name)
-            or cells.dtype.is_nested()
-        ):
-            continue
-        numbers, is_gap = cells.cast(pl.Float64, strict=False), is_blank(cells)
-        is_numeric = numbers.null_count() == is_gap.sum() < len(cells)
-        if is_numeric and len(gaps := np.flatnonzero(~np.isfinite(numbers.to_numpy()))):
-            return f"Column {name!r} in {table.where(gaps[0])} is empty, NaN or infinite."
     return None
 
 
 def _stacked(tables: dict[str, Table], names: list[str]) -> Table:
-    """Put the tables one below another, with a last column that names each row's file."""
+    """Put the tables one below another."""
     frames = []
     for table in tables.values():
         own = {table.name(at): cells for at, cells in enumerate(table.columns)}
         frames.append(pl.DataFrame({name: own[name] for name in names}))
     whole, first = pl.concat(frames, how="vertical_relaxed"), next(iter(tables.values()))
-    ids = pl.Series(list(tables)).gather(np.repeat(range(len(frames)), list(map(len, frames))))
     unnamed = {first.name(at) for at, name in enumerate(first.names or ()) if not name}
     header = ["" if name in unnamed else name for name in names]
     lines = np.concatenate([table.lines for table in tables.values()])
-    return Table([*whole.get_columns(), ids], [*header, _FILE_COLUMN], lines, first.unit)
+    return Table(whole.get_columns(), header, lines, first.unit)
 
 
 def problem_folder(path: Path) -> Path | None:

@@ -4,20 +4,18 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from bagwise.io.contents import Contents, read_long_table
-from bagwise.io.declared import Attribute, check_width, declared_table, split_values
+from bagwise.io.contents import Rows
+from bagwise.io.declared import Attribute, check_width, declared_rows, split_values
 from bagwise.io.delimited import open_text, read_delimited
 from bagwise.limits import check_memory
-from bagwise.tables import column_names
-from bagwise.tables.column_names import columns_named, require_column
+from bagwise.tables.column_names import require_column
 from bagwise.tables.options import ReadOptions
-from bagwise.tables.recall import recall_columns
 from bagwise.tables.remarks import Remarks
 
 _NOT_NOMINAL = ("continuous", "ignore", "label", "discrete", "date", "time")
 
 
-def read_c45(path: Path, options: ReadOptions, remarks: Remarks) -> Contents:
+def read_c45(path: Path, options: ReadOptions, remarks: Remarks) -> Rows:
     """Read the pair of files, given either. The first attribute is the bag; the class comes last.
 
     Without a usable .names file, the rows are read as any other table.
@@ -28,9 +26,7 @@ def read_c45(path: Path, options: ReadOptions, remarks: Remarks) -> Contents:
     attributes, unused = _read_names(names_path, options) if names_path.is_file() else ([], [])
     if not attributes:
         remarks.note(f"There is no {names_path.name} that declares the columns.")
-        table = read_delimited(path, options, remarks)
-        options = recall_columns(table.header, options, remarks)
-        return read_long_table(table, "text table", options, remarks)
+        return Rows(read_delimited(path, options, remarks), "text table")
     remarks.note(f"Columns are declared in {names_path.name}.")
     check_memory(20 * path.stat().st_size, "Reading this file")
     rows, lines = [], []
@@ -41,20 +37,11 @@ def read_c45(path: Path, options: ReadOptions, remarks: Remarks) -> Contents:
                 check_width(rows[-1], attributes, f"Line {number}")
                 lines.append(number)
     names = [attribute.name for attribute in attributes]
-    options = recall_columns(names, options, remarks)
-    bag = require_column(names, options.bag_column or 1, "bag_column")
-    label = require_column(names, options.label_column or len(names), "label_column")
-    roles = {bag, label, len(names) - 1, *columns_named(names, column_names.GROUP)}
-    if options.group_column is not None:
-        roles.add(require_column(names, options.group_column, "group_column"))
-    table = declared_table(attributes, rows, lines, roles, remarks)
-    settled = replace(
-        options,
-        bag_column=names[bag],
-        label_column=names[label],
-        ignore_columns=[*options.ignore_columns, *unused],
-    )
-    return read_long_table(table, "C4.5", settled, remarks, may_label_instances=True)
+    wanted = options.bag_column or next(iter(options.recalled.get("bag_column", ())), 1)
+    bag = require_column(names, wanted, "bag_column")
+    roles = bag, [len(names) - 1], set(map(names.index, unused))
+    found = declared_rows(attributes, rows, lines, "C4.5", roles, options, remarks)
+    return replace(found, may_label_instances=True)
 
 
 def _beside(path: Path, suffix: str) -> Path:

@@ -1,4 +1,4 @@
-"""What a reader returns: the bags, their labels, and what it assumed on the way."""
+"""What a reader returns: bags, or rows that have yet to be gathered into bags."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,10 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bagwise.bags import Bags
-from bagwise.tables.long_table import parse_long_table
-from bagwise.tables.options import ReadOptions
-from bagwise.tables.remarks import Remarks
-from bagwise.tables.table import Table
+from bagwise.tables.grouping import Coded
+from bagwise.tables.schema import Schema
+from bagwise.tables.table import Table, Texts
+
+# Where a reader may find labels, other than in a column.
+OWN_LABELS = "the file's own labels"
+FOLDERS = "the names of the folders"
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,8 @@ class Contents:
     ----------
     bags : Bags
     y : ndarray of shape (n_bags,), or None if there are no labels
-        A missing text label is "".
+        A missing text label is "". A file that gives bags several labels has a matrix of 1, 0 and
+        NaN, whose columns ``bags.provenance["label_names"]`` names.
     format : str
         The kind of input, in words.
     notes : tuple of str
@@ -39,6 +43,13 @@ class Contents:
         The column that gave the groups.
     task : {"regression", "survival", "multilabel"}, optional
         What `y` is, unless it is classes.
+    records : dict of str to ndarray of shape (n_bags,)
+        For documents from a table or an export of references: each one's ``title``, ``doi``,
+        ``authors``, ``year`` and ``journal`` ("" if it has none), and its encoded ``text``.
+    schema : Schema
+        What each column was taken for.
+    labels_from : str
+        Where a reader found `y`, in words.
     """
 
     bags: Bags
@@ -51,6 +62,15 @@ class Contents:
     split: NDArray[np.str_] | None = None
     group_column: str | None = None
     task: str | None = None
+    records: dict[str, NDArray[np.object_]] = field(default_factory=dict)
+    schema: Schema = field(default_factory=Schema)
+    labels_from: str = OWN_LABELS
+
+    @property
+    def unused_columns(self) -> dict[str, Texts]:
+        """Those of `bag_columns` that have no role."""
+        used = {each.name for each in self.schema.assignments if each.role != "unused"}
+        return {name: cells for name, cells in self.bag_columns.items() if name not in used}
 
     def take(self, chosen: ArrayLike) -> "Contents":
         """Keep the bags at some positions, or under a mask, with all that is known of them."""
@@ -60,13 +80,49 @@ class Contents:
             bags=self.bags[positions],
             y=None if self.y is None else self.y[positions],
             bag_columns={name: cells[positions] for name, cells in self.bag_columns.items()},
+            records={name: cells[positions] for name, cells in self.records.items()},
             split=None if self.split is None else self.split[positions],
         )
 
 
-def read_long_table(
-    table: Table, format_name: str, options: ReadOptions, remarks: Remarks, **rules: bool
-) -> Contents:
-    """Make bags of a table with one row per instance; `rules` are those of `parse_long_table`."""
-    gathered, per_bag = parse_long_table(table, options, remarks, **rules)
-    return Contents(Bags.from_matrix(**gathered), format=format_name, **per_bag)
+@dataclass(frozen=True)
+class Matrix:
+    """Features that come as one dense or sparse array, with a row for each instance."""
+
+    values: Any
+    names: list[str]
+    origins: dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table with a row for each instance or document, and what its format says of the columns.
+
+    Attributes
+    ----------
+    table : Table
+    format : str
+    matrix : Matrix, optional
+        The features, if they are not columns of the table.
+    files : Coded, optional
+        The id of each row's file, where each file is a bag.
+    bag, labels, unused : positions of columns
+        Those that the format declares.
+    may_label_instances : bool
+        Whether a bag whose rows are both positive and negative is positive.
+    transform : str, optional
+        What the field usually does to such values.
+    cofactor : float, optional
+        That of the transform "arcsinh".
+    """
+
+    table: Table
+    format: str
+    matrix: Matrix | None = None
+    files: Coded | None = None
+    bag: int | None = None
+    labels: tuple[int, ...] = ()
+    unused: tuple[int, ...] = ()
+    may_label_instances: bool = False
+    transform: str | None = None
+    cofactor: float | None = None

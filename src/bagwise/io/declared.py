@@ -1,14 +1,17 @@
 """What ARFF, KEEL and C4.5 files share: attributes declared in a header, then rows of values."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
+from bagwise.io.contents import Rows
 from bagwise.limits import check_memory
 from bagwise.tables import column_names
+from bagwise.tables.column_names import columns_named
+from bagwise.tables.options import ReadOptions
 from bagwise.tables.remarks import Remarks, quoted
 from bagwise.tables.table import Table, text_columns
 
@@ -57,11 +60,39 @@ def check_width(values: Sequence[str], attributes: Sequence[Attribute], where: s
         )
 
 
-def declared_table(
+def declared_rows(
     attributes: Sequence[Attribute],
     rows: Sequence[Sequence[str]],
     lines: Sequence[int],
-    roles: Collection[int | None],
+    format_name: str,
+    declared: tuple[int, list[int], set[int]],
+    options: ReadOptions,
+    remarks: Remarks,
+) -> Rows:
+    """Make a table. `declared` holds the attributes that are the bag, the labels, and unused."""
+    bag, labels, unused = declared
+    names = [attribute.name for attribute in attributes]
+    given = options.given_columns("role_names", names)
+    roles = {bag, *labels, *columns_named(names, column_names.GROUP), *given}
+    table = _expanded(attributes, rows, lines, roles | unused, remarks)
+
+    def places(positions: Iterable[int]) -> tuple[int, ...]:
+        return tuple(table.header.index(names[at]) for at in positions)
+
+    return Rows(
+        table,
+        format_name,
+        bag=places([bag])[0],
+        labels=places(labels),
+        unused=places(unused - roles),
+    )
+
+
+def _expanded(
+    attributes: Sequence[Attribute],
+    rows: Sequence[Sequence[str]],
+    lines: Sequence[int],
+    roles: Collection[int],
     remarks: Remarks,
 ) -> Table:
     """Make a table in which each nominal feature has become one 0/1 column per declared value.

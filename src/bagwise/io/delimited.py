@@ -15,6 +15,7 @@ import polars as pl
 from bagwise.io.header import SAMPLE_ROWS, Row, find_header
 from bagwise.limits import check_memory
 from bagwise.tables import column_names
+from bagwise.tables.numbers import is_written_number
 from bagwise.tables.options import ReadOptions
 from bagwise.tables.remarks import Remarks
 from bagwise.tables.table import Table, text_columns
@@ -22,10 +23,10 @@ from bagwise.tables.table import Table, text_columns
 # Commas come last because they are also decimal marks.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _BYTES_PER_CELL = 20  # parsed, copied into a matrix, and put in bag order
+_HEAD_BYTES = 2**16
 _TYPED_CELLS = 10_000
 _CHUNK_CELLS = 500_000
-_NUMBER = re.compile(r" *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
-_NUMBER_WITH_COMMA = re.compile(r"\s*[+-]?[\d.]*,[\d.,]+([eE][+-]?\d+)?\s*")
+_PLAIN_NUMBER = re.compile(r" *[+-]?(?!0[0-9])([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
 @contextmanager
@@ -41,6 +42,15 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
             f"It is not {encoding} text. Give its encoding with `encoding`: "
             "Excel on Windows often saves cp1252 or utf-16."
         ) from None
+
+
+def ascii_head(path: Path) -> str:
+    """Return the ASCII letters and marks at the start of a file, to look for names and tags.
+
+    Every encoding keeps those, and UTF-16 only spaces them out.
+    """
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES).decode("ascii", "ignore").replace("\0", "")
 
 
 def read_delimited(
@@ -131,7 +141,7 @@ def _column_types(
     as_written = {0, 1, width - 2, width - 1}
     if names is not None:
         as_written = set(column_names.columns_named(names, roles + column_names.OCCASIONAL_LABEL))
-        as_written |= {at for at, name in enumerate(names) if column_names.origin_of(name)}
+        as_written |= {at for at, n in enumerate(names) if n.startswith(column_names.ORIGIN_PREFIX)}
         as_written |= {at for at, name in enumerate(names) if column_names.is_person_id(name)}
     for wanted in options.role_names:
         as_written.add(column_names.find_column(names or [""] * width, wanted) or 0)
@@ -139,9 +149,9 @@ def _column_types(
     sample = body[: max(10, _TYPED_CELLS // width)]
     for column in set(range(width)) - as_written:
         cells = [row[column] for row in sample if len(row) > column]
-        if all(map(_NUMBER.fullmatch, cells)):
+        if all(map(_PLAIN_NUMBER.fullmatch, cells)):
             types[column] = pl.Float64
-        elif any(map(_NUMBER_WITH_COMMA.fullmatch, cells)):
+        elif any("," in cell and is_written_number(cell) for cell in cells):
             return [pl.String] * width  # then a point may separate thousands
     return [pl.String] * width if options.decimal == "," else types
 

@@ -1,5 +1,6 @@
 """One bag's features in an HDF5, NumPy or PyTorch file."""
 
+import json
 import math
 import pickle
 import re
@@ -28,7 +29,8 @@ _COORDINATE_KEYS = ("coords", "arr_0", "features")  # in a file that holds nothi
 class FeatureFile:
     """What a file holds, short of the features themselves.
 
-    `geometry` is what it says of its coordinates, as entries of `Bags.provenance`.
+    `geometry` is what it says of its coordinates, as entries of `Bags.provenance`. `tiling` is the
+    size and magnification of the patches, in words.
     """
 
     path: Path
@@ -36,8 +38,10 @@ class FeatureFile:
     n_features: int
     is_stacked: bool = False
     extractor: str | None = None
+    tiling: str | None = None
     coordinates: NDArray[Any] | None = None
     geometry: dict[str, Any] = field(default_factory=dict)
+    rows: NDArray[Any] | None = None  # those that are used, if not all
 
 
 def describe_file(path: Path, keys: Sequence[str], coordinates_path: Path | None) -> FeatureFile:
@@ -57,20 +61,33 @@ def describe_file(path: Path, keys: Sequence[str], coordinates_path: Path | None
         if coordinates is None:
             coordinates = beside
             geometry |= {"centred": True} if coordinates_path.stem.endswith(".index") else {}
+    named, tiled = _slideflow_settings(path.parent)
+    tiling = geometry.pop("tiling", tiled)
+    size = math.prod(axes)
     return FeatureFile(
-        path, math.prod(axes), n_features, len(axes) > 1, extractor, coordinates, geometry
+        path, size, n_features, len(axes) > 1, extractor or named, tiling, coordinates, geometry
     )
 
 
-def load_features(path: Path, keys: Sequence[str]) -> NDArray[Any]:
-    """Read the features, of shape (n_instances, n_features), and refuse any that are not finite."""
+def read_matrix(path: Path, keys: Sequence[str]) -> NDArray[Any]:
+    """Read the features, of shape (n_instances, n_features)."""
     with _open_arrays(path) as arrays:
         features = arrays[_choose_key(arrays, keys)]
-        matrix = _to_numpy(features).reshape(-1, _shape(features)[-1] or 1)
+        return _to_numpy(features).reshape(-1, _shape(features)[-1] or 1)
+
+
+def load_features(path: Path, keys: Sequence[str], drops: bool = False) -> NDArray[Any]:
+    """Read the features. Instances that are not finite are refused, or with `drops`, left out."""
+    matrix = read_matrix(path, keys)
     if not (is_finite := np.isfinite(matrix)).all():
+        if drops:
+            return matrix[is_finite.all(axis=1)]
         row, column = divmod(int(np.argmin(is_finite)), matrix.shape[1])
         value = "NaN (a missing value)" if np.isnan(matrix[row, column]) else "infinity"
-        raise ValueError(f"It has {value} in instance {row}, column {column}.")
+        raise ValueError(
+            f"It has {value} in instance {row}, column {column}; "
+            "`drop_incomplete` leaves such instances out."
+        )
     return matrix
 
 
@@ -92,6 +109,23 @@ def _extractor(attributes: dict[str, Any]) -> str | None:
     name = attributes.get("encoder", attributes.get("extractor"))
     name = name.decode(errors="replace") if isinstance(name, bytes) else name
     return re.sub(r"-[0-9a-f]{8}$", "", name) if isinstance(name, str) and name != "None" else None
+
+
+def _slideflow_settings(folder: Path) -> tuple[str | None, str | None]:
+    """Return the extractor and the tiling that slideflow records once for a folder."""
+    try:
+        settings = json.loads((folder / "bags_config.json").read_bytes())
+        size = settings["tile_um"]  # microns, or a magnification such as "20x"
+        tiling = (
+            f"{settings['tile_px']} pixels at {size if isinstance(size, str) else f'{size:g} µm'}"
+        )
+        extractor = settings["extractor"]
+        # One class serves several models, which its keywords then name.
+        model = [extractor.get("kwargs", {}).get(key) for key in ("model_name", "path")]
+        name = extractor["class"].rpartition(".")[2]
+        return " ".join([name, *(Path(str(own)).name for own in model if own)]), tiling
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return None, None
 
 
 def _places(
@@ -121,7 +155,11 @@ def _geometry(attributes: dict[str, Any]) -> dict[str, Any]:
             size = attributes.get("tile_size_um", attributes.get("tile_size"))
             return {"unit": "um"} | ({} if size is None else {"patch_size_um": float(size)})
         if "patch_size_level0" in attributes:
-            return {"patch_size": float(attributes["patch_size_level0"])}
+            geometry: dict[str, Any] = {"patch_size": float(attributes["patch_size_level0"])}
+            if "target_magnification" in attributes:
+                side, power = attributes["patch_size"], attributes["target_magnification"]
+                geometry["tiling"] = f"{side:g} pixels at {power:g}x"
+            return geometry
         scale = 1 if attributes.get("patch_level") == 0 else np.ravel(attributes["downsample"])[0]
         return {"patch_size": float(round(attributes["patch_size"] * scale))}
     except (KeyError, TypeError, ValueError):

@@ -10,13 +10,14 @@ from pathlib import Path
 from bagwise.io.feature_file import SUFFIXES
 from bagwise.tables.remarks import Remarks, quoted
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
+TABLE_SUFFIXES = (".fcs", ".csv", ".tsv", ".parquet", ".jsonl")
 
 # What the files in a folder of this name are. The names are CLAM's, TRIDENT's and torchmil's.
 _FOLDER = re.compile(
     r"(?P<format>(h5|pt|npy)_files)|(?P<features>(slide_)?feat(ure)?s(_.*)?)"
-    r"|(?P<coords>coords|patches)|(?P<labels>labels)|(?P<other>(inst|instance|patch|slice)_labels)"
+    r"|(?P<coords>coords|patches)|(?P<labels>labels)|(?P<other>(inst|instance|patch|slice|frame)_labels)"
 )
+_MAGNIFICATION = re.compile(r"[\d.]+x(_|$)")
 _COORDS_ENDING = re.compile(r"\.index$")  # slideflow's NAME.index.npz
 
 
@@ -37,22 +38,24 @@ class Layout:
 def find_bag_files(path: Path) -> list[Path]:
     """List the arrays at or under `path`, or else its tables, if those are most of its files."""
     if not path.is_dir():
-        return [path] if path.is_file() and path.suffix.lower() in SUFFIXES else []
-    files = sorted(_files_under(path, ()))
+        return [path] if path.is_file() and path.suffix.lower() in (*SUFFIXES, ".fcs") else []
+    files = sorted(files_under(path))
     if any(file.suffix.lower() in SUFFIXES for file in files):
         return [f for f in files if f.suffix.lower() in SUFFIXES or f.name.endswith(".index.npz")]
+    if events := [file for file in files if file.suffix.lower() == ".fcs"]:
+        return events
     tables = [file for file in files if file.suffix.lower() in TABLE_SUFFIXES]
     return tables if 2 * len(tables) > len(files) else []
 
 
-def _files_under(folder: Path, parents: tuple[Path, ...]) -> Iterator[Path]:
+def files_under(folder: Path, parents: tuple[Path, ...] = ()) -> Iterator[Path]:
     """Unlike ``rglob``, follow links to folders, and skip hidden files such as macOS's."""
     if (real := folder.resolve()) in parents:
         return
     for entry in folder.iterdir():
         if entry.name.startswith(".") or entry.name == "lost+found":
             continue
-        yield from _files_under(entry, (*parents, real)) if entry.is_dir() else [entry]
+        yield from files_under(entry, (*parents, real)) if entry.is_dir() else [entry]
 
 
 def lay_out(source: Path, files: list[Path], remarks: Remarks) -> Layout:
@@ -88,8 +91,12 @@ def _refuse_several_sets(root: Path, files: list[Path]) -> None:
     folders = defaultdict(set)
     for file in files:
         if file.parent != root and _role(Path(file.parent.name, file.name)) == "features":
-            folders[file.parent.parent, file.stem].add(file.parent.relative_to(root).as_posix())
-    if sets := {folder for own in folders.values() if len(own) > 1 for folder in own}:
+            # TRIDENT has a folder such as 20x_256px_0px_overlap for each magnification.
+            job = file.parent.parent
+            job = job.parent if _MAGNIFICATION.match(job.name) and job != root else job
+            folders[job, file.stem].add(file.parent.relative_to(root).as_posix())
+    sets = {folder for own in folders.values() if len(own) > 1 for folder in own}
+    if sets:
         raise ValueError(
             f"It holds several sets of features for the same bags: {quoted(sorted(sets))}. "
             "Give one of those folders."

@@ -15,6 +15,7 @@ from bagwise._runtime.files import atomic_write
 from bagwise.bags import Bags
 
 _SIDES = ("left", "top", "right", "bottom")
+_GIVE_MPP = "Give each slide's microns per pixel in a `slide_table`, with columns slide and mpp."
 _NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x1f%<>:"/\\|?*]')
 
 
@@ -64,6 +65,30 @@ def write_geojson(
     return written
 
 
+def in_qupath_pixels(bags: Bags, slides: Mapping[str, Mapping[str, float]]) -> Bags:
+    """Return the bags with their positions as QuPath counts them on each slide.
+
+    `slides` maps each slide's name to its ``mpp``, the microns that one pixel spans, which
+    positions in microns need; and to any ``bounds_x`` and ``bounds_y``, the empty margin that
+    OpenSlide counts and QuPath crops.
+    """
+    _require_positions(bags)
+    corners = np.column_stack([bags.origins["x"], bags.origins["y"]]).astype(np.float64)
+    is_microns, scales = bags.provenance.get("unit") == "um", np.ones(bags.n_instances)
+    for name, rows in _rows_by_slide(bags).items():
+        if (slide := slides.get(name, slides.get(name.rpartition("/")[2]))) is None:
+            raise ValueError(f"The table of slides has no row for {name!r}.")
+        if is_microns and not slide.get("mpp", 0) > 0:
+            raise ValueError(f"The positions are microns, so slide {name!r} needs its mpp.")
+        scales[rows] = slide["mpp"] if is_microns else 1
+        margin = [slide.get("bounds_x", 0), slide.get("bounds_y", 0)]
+        corners[rows] = corners[rows] / scales[rows, None] - margin
+    origins = bags.origins | {"x": corners[:, 0], "y": corners[:, 1]}
+    if is_microns and "patch_size_um" in bags.provenance:
+        origins["patch_size"] = bags.provenance["patch_size_um"] / scales
+    return bags.replace(origins=origins, provenance=bags.provenance | {"unit": "px"})
+
+
 def patch_boxes(bags: Bags, patch_size: float | None = None) -> NDArray[Any]:
     """Return each instance's left, top, right and bottom, or say what is missing to draw it."""
     origins = bags.origins
@@ -71,14 +96,18 @@ def patch_boxes(bags: Bags, patch_size: float | None = None) -> NDArray[Any]:
         if patch_size is not None:
             raise ValueError("`patch_size` does not apply: these patches have their own boxes.")
         return np.column_stack([origins[side] for side in _SIDES])
-    if not all(axis in origins and origins[axis].dtype.kind in "iuf" for axis in "xy"):
-        raise ValueError("GeoJSON needs each instance's position, and this data has none.")
+    _require_positions(bags)
     corners = np.column_stack([origins["x"], origins["y"]]).astype(np.float64)
     if len(unplaced := bags.bag_index[~np.isfinite(corners).all(axis=1)]):
         raise ValueError(f"Bag {str(bags.ids[unplaced[0]])!r} has instances without a position.")
     is_microns = bags.provenance.get("unit") == "um"
     if is_microns and "patch_size_um" not in bags.provenance:
-        raise ValueError("QuPath needs pixels, but these positions are microns of unknown scale.")
+        raise ValueError(f"QuPath needs pixels, but these positions are microns. {_GIVE_MPP}")
+    if is_microns and len(_rows_by_slide(bags)) > 1:
+        raise ValueError(
+            "These patches have one size in microns, so their size in pixels can differ from "
+            f"slide to slide, and one `patch_size` could misplace them. {_GIVE_MPP}"
+        )
     recorded = origins.get("patch_size", bags.provenance.get("patch_size"))
     sides = np.asarray(recorded if patch_size is None else patch_size, np.float64).reshape(-1, 1)
     if not (np.isfinite(sides) & (sides > 0)).all():
@@ -89,6 +118,11 @@ def patch_boxes(bags: Bags, patch_size: float | None = None) -> NDArray[Any]:
     if bags.provenance.get("centred"):
         corners -= sides / 2
     return np.hstack([corners, corners + sides])
+
+
+def _require_positions(bags: Bags) -> None:
+    if not all(axis in bags.origins and bags.origins[axis].dtype.kind in "iuf" for axis in "xy"):
+        raise ValueError("GeoJSON needs each instance's position, and this data has none.")
 
 
 def _rows_by_slide(bags: Bags) -> dict[str, NDArray[np.intp]]:

@@ -8,6 +8,7 @@ from statistics import median_high
 from bagwise.tables import column_names
 from bagwise.tables.column_names import name_key
 from bagwise.tables.csv_output import unescape
+from bagwise.tables.numbers import is_written_number
 from bagwise.tables.options import ReadOptions
 from bagwise.tables.remarks import Remarks
 
@@ -15,8 +16,6 @@ SAMPLE_ROWS = 100
 _MAX_TITLE_ROWS = 30
 
 Row = Sequence[str]
-
-_NUMBER = re.compile(r"\s*[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?\s*")
 
 
 def find_header(
@@ -27,13 +26,27 @@ def find_header(
     counts = [_n_filled(row) for row in rows]
     if not any(counts):
         raise ValueError("It is empty.")
-    top = None if options.header is False else _row_with_known_names(rows, counts, options)
+    top = None
+    if options.header is not False:
+        # cBioPortal describes its columns in rows that start with #. NumPy marks its header so.
+        plain = [
+            0 if n and row[0].startswith("#") else n for n, row in zip(counts, rows, strict=True)
+        ]
+        if (top := _row_with_known_names(rows, plain, options)) is None:
+            top = _row_with_known_names(rows, counts, options)
     has_header = top is not None
     if top is None:
         # A title has fewer cells than the table; a header may lack the name of an index column.
         usual = median_high(count for count in counts if count)
         top = next(at for at, count in enumerate(counts) if count >= max(usual - 1, min(usual, 2)))
         has_header = _reads_as_names(rows[top:]) if options.header is None else options.header
+    filled = [at for at, count in enumerate(counts) if count]
+    for upper in (filled.index(top), filled.index(top) - 1) if has_header else ():
+        if upper >= 0 and (names := _joined_names([rows[at] for at in filled[upper : upper + 3]])):
+            remarks.note(
+                "The header has two rows, which were joined into one name for each column."
+            )
+            return names, filled[upper + 1] + 1
     if n_skipped := sum(map(bool, counts[:top])):
         first = next(cell for row in rows for cell in row if cell.strip())
         tell = remarks.note if has_header else remarks.warn
@@ -44,17 +57,41 @@ def find_header(
     return [unescape(name) for name in rows[top]], top + 1
 
 
+def _joined_names(rows: Sequence[Row]) -> list[str] | None:
+    """Read CellProfiler's two rows: the kind of object, which repeats, above the measurement."""
+    if len(rows) < 3:
+        return None
+    kinds, names, below = ([cell.strip() for cell in row] for row in rows)
+    if [*map(bool, kinds)] != [*map(bool, names)] or kinds[0].startswith("#"):
+        return None
+    if any(map(is_written_number, kinds + names)) or not any(map(is_written_number, below)):
+        return None
+    own = [
+        n if not n or name_key(k) == "image" else f"{k}_{n}"
+        for k, n in zip(kinds, names, strict=True)
+    ]
+    has_images = "imagenumber" in map(name_key, names)
+    return (
+        own if (has_images or (_repeats(kinds) and _repeats(names))) and not _repeats(own) else None
+    )
+
+
+def _repeats(cells: Row) -> bool:
+    return len(set(filter(None, cells))) < _n_filled(cells)
+
+
 def _row_with_known_names(
     rows: Sequence[Row], counts: list[int], options: ReadOptions
 ) -> int | None:
     """Find the fullest of the first rows in which a cell names the bag or the label."""
     given = {name_key(str(name)) for name in options.role_names}
-    known = {*column_names.BAG, *column_names.LABEL, *given} - {""}
+    texts = {*column_names.TITLE, "abstract", "text"}
+    known = {*column_names.BAG, *column_names.LABEL, *texts, *given} - {""}
     for position in sorted(range(len(rows))[:_MAX_TITLE_ROWS], key=lambda at: -counts[at]):
         row = rows[position]
-        if 2 * counts[position] < max(counts[position:]):
+        if not counts[position] or 2 * counts[position] < max(counts[position:]):
             continue
-        for cell in filterfalse(_NUMBER.fullmatch, row):
+        for cell in filterfalse(is_written_number, row):
             # A word that recurs in other rows, such as the label "case", is a value.
             is_id = column_names.is_person_id(cell) and not cell.isalpha()
             if (is_id or name_key(cell) in known) and not any(
@@ -77,13 +114,10 @@ def _reads_as_names(rows: Sequence[Row]) -> bool:
         cell
         for column, cell in enumerate(first)
         if cell.strip()
-        and 2 * sum(len(row) > column and _is_number(row[column]) for row in below) > len(below)
+        and 2 * sum(len(row) > column and is_written_number(row[column]) for row in below)
+        > len(below)
     ]
-    return 2 * sum(not _is_number(cell) for cell in above_numbers) > len(above_numbers)
-
-
-def _is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
+    return 2 * sum(not is_written_number(cell) for cell in above_numbers) > len(above_numbers)
 
 
 def _n_filled(row: Row) -> int:

@@ -13,7 +13,6 @@ from bagwise._arrays.instances import as_stored_matrix
 from bagwise.bags import Bags
 from bagwise.io.contents import Contents
 from bagwise.io.matlab_file import HOW_TO_EXPORT, load_variables
-from bagwise.io.multilabel import settle_labels
 from bagwise.limits import check_memory
 from bagwise.tables.column_names import name_key
 from bagwise.tables.grouping import Coded, Grouping
@@ -107,11 +106,8 @@ def _read_cells(
     for names_key in _named(others, _CLASS_NAMES):
         if len(texts := _texts(others[names_key])) == len(classes):
             classes = texts
-    if options.label_column == key:
-        options = ReadOptions(single_label=options.single_label, task=options.task)
-    return settle_labels(
-        Contents(bags, None, format_name), 1.0 * has_class, classes, options, remarks
-    )
+    named = bags.replace(provenance={"label_names": classes})
+    return Contents(named, 1.0 * has_class, format_name, labels_from=repr(key))
 
 
 def _label_variable(

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from bagwise._arrays.targets import has_target
 from bagwise.bags import Bags
 from bagwise.io.contents import Contents
 from bagwise.tables.grouping import Coded, Grouping
@@ -33,6 +34,7 @@ def merge_groups(contents: Contents, remarks: Remarks) -> Contents:
     parts = np.repeat(ordered.ids.astype(object), ordered.sizes)
     description: dict[str, Any] = {
         "ids": grouping.ids,
+        "sites": None if ordered.sites is None else ordered.sites[bounds[:-1]],
         "feature_names": bags.feature_names,
         "origins": ordered.origins | {"part": parts},
         "encoder": bags.encoder,
@@ -53,12 +55,15 @@ def merge_groups(contents: Contents, remarks: Remarks) -> Contents:
     split = contents.split
     if split is not None:
         split = grouping.one_per_bag(_coded(split), "part of the split")
-    return replace(contents, bags=merged, y=y, bag_columns=columns, split=split)
+    return replace(contents, bags=merged, y=y, bag_columns=columns, split=split, records={})
 
 
 def _shared(grouping: Grouping, values: NDArray[Any], what: str) -> NDArray[Any]:
     """Return the one value of each group's bags, in its own type."""
-    coded = _coded(values)
+    texts = values
+    if values.dtype.names or values.ndim > 1:
+        texts = np.where(has_target(values), list(map(str, values.tolist())), "")
+    coded = _coded(texts)
     position_of = dict(zip(coded.texts().tolist(), range(len(values)), strict=True))
     return values[[position_of[text] for text in grouping.one_per_bag(coded, what).tolist()]]
 

@@ -19,7 +19,6 @@ from bagwise._arrays.targets import as_label_matrix
 from bagwise._runtime.files import atomic_write
 from bagwise.bags import Bags
 from bagwise.io.contents import Contents
-from bagwise.io.multilabel import settle_labels
 from bagwise.limits import check_memory
 from bagwise.tables.column_names import ORIGIN_PREFIX
 from bagwise.tables.grouping import Coded
@@ -30,17 +29,10 @@ from bagwise.tables.table import cell_text
 FORMAT = "NumPy archive of bags"
 FORMAT_VERSION = 2  # 2 adds sparse bags; dense ones are still written as 1
 _SPARSE_PARTS = ("X_data", "X_indices", "X_indptr", "X_shape")
-_KNOWN: tuple[str, ...] = (
-    "format_version",
-    "X",
-    "offsets",
-    "y",
-    "ids",
-    "groups",
-    "feature_names",
-    "provenance",
+_KNOWN = (
+    *("format_version", "X", *_SPARSE_PARTS, "offsets", "ids", "groups", "sites", "feature_names"),
+    *("y", "time", "event", "Y", "label_names", "provenance"),
 )
-_KNOWN += ("time", "event", "Y", "label_names", *_SPARSE_PARTS)
 _COLUMN_PREFIX, _COVARIATE_PREFIX = "column_", "covariate_"
 
 
@@ -55,6 +47,7 @@ def write_npz(
         "ids": bags.ids,
         **_target_arrays(y, bags),
         "groups": bags.groups,
+        "sites": bags.sites,
         "feature_names": bags.feature_names,
         "provenance": json.dumps(bags.provenance, default=np.generic.item)
         if bags.provenance
@@ -162,6 +155,7 @@ def npz_contents(
         ids=arrays.get("ids"),
         feature_names=np.ravel(arrays["feature_names"]) if "feature_names" in arrays else None,
         groups=arrays.get("groups"),
+        sites=arrays.get("sites"),
         origins=_prefixed(arrays, ORIGIN_PREFIX),
         encoder=encoder,
         provenance=_provenance(arrays),
@@ -182,14 +176,15 @@ def npz_contents(
     contents = Contents(bags, y, FORMAT, bag_columns=columns)
     if y is None and "Y" in arrays:
         marks, names = as_label_matrix(arrays["Y"], bags.ids, [*arrays.get("label_names", ())])
-        if options.label_column is None and not options.single_label:
-            options = replace(options, task="multilabel")
-        return settle_labels(contents, marks, names.astype(str).tolist(), options, remarks)
+        named = bags.replace(
+            provenance=bags.provenance | {"label_names": names.astype(str).tolist()}
+        )
+        wants_one = options.label_column is not None or options.single_label
+        return replace(contents, bags=named, y=marks, task=None if wants_one else "multilabel")
     if {"time", "event"} <= arrays.keys():
         for name in ("time", "event"):
             columns[name] = np.array([*map(cell_text, as_labels(arrays[name], len(bags)).tolist())])
         if y is None and not options.labels:
-            remarks.used_columns.update(("time", "event"))
             return replace(contents, task="survival")
     return contents
 

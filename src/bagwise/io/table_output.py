@@ -4,18 +4,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
-from bagwise._runtime.files import atomic_write
 from bagwise.bags import Bags
 from bagwise.tables import column_names
-from bagwise.tables.csv_output import as_series, write_csv
+from bagwise.tables.csv_output import write_csv, write_typed
 from bagwise.tables.remarks import quoted
 
 
 def write_long_table(bags: Bags, y: NDArray[Any] | None, path: Path) -> None:
-    """Write one row per instance, as CSV, TSV or Parquet according to the suffix."""
+    """Write one row per instance, as CSV, TSV, Parquet or JSON according to the suffix."""
     names = bags.feature_names or [f"f{number + 1}" for number in range(bags.n_features)]
     _check_readable(bags, names)
     targets = {"label": y}
@@ -25,7 +23,7 @@ def write_long_table(bags: Bags, y: NDArray[Any] | None, path: Path) -> None:
         targets = dict(zip(bags.provenance["label_names"], y.T, strict=True))
         if taken := [name for name in targets if name in ("bag", "group_id", *names)]:
             raise ValueError(f"The label {quoted(taken)} is named like another column. Rename it.")
-    per_bag = {"bag": bags.ids, **targets, "group_id": bags.groups}
+    per_bag = {"bag": bags.ids, **targets, "group_id": bags.groups, "site_id": bags.sites}
     if taken := [name for name in bags.covariates if name in (*per_bag, *names)]:
         raise ValueError(f"The covariate {quoted(taken)} is named like another column. Rename it.")
     per_bag |= bags.covariates
@@ -38,10 +36,8 @@ def write_long_table(bags: Bags, y: NDArray[Any] | None, path: Path) -> None:
         if key != "row" or not np.array_equal(values, np.arange(bags.n_instances)):
             columns[column_names.ORIGIN_PREFIX + key] = values
     columns.update(zip(names, bags.instances.T, strict=True))
-    if path.suffix.lower() == ".parquet":
-        with atomic_write(path) as file:
-            frame = pl.DataFrame({name: as_series(values) for name, values in columns.items()})
-            frame.write_parquet(file)
+    if path.suffix.lower() not in (".csv", ".tsv"):
+        write_typed(columns, path)
     else:
         write_csv(columns, path, separator="\t" if path.suffix.lower() == ".tsv" else ",")
 

@@ -10,10 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from bagwise._arrays.types import Floats, Mask
 from bagwise.base import OpenSetEstimator
+from bagwise.novelty.open_set import OpenSetClassifier
 from bagwise.novelty.shift import Shift, find_shift
 
 LEVEL = 0.05
 """The test's level: the most it may raise a false alarm. Intervals cover ``1 - LEVEL``."""
+
+_OR_A_SITE = " It may be a new class, or a site or scanner that the model has not seen."
 
 _FEWEST_APART = 5
 _APART_PER_STRAGGLER = 3
@@ -64,6 +67,22 @@ class NoveltyAssessment:
     shift: Shift | None = None
     without_shift: "NoveltyAssessment | None" = None
 
+    def beside_batch_answers(self, n_novel: int) -> str:
+        """Return `summary`, after saying that `n_novel` bags are novel when judged together.
+
+        Returns
+        -------
+        str
+        """
+        text = (
+            f"Judged together, {n_novel:,} of the {self.n_bags:,} bags "
+            f"{'is' if n_novel == 1 else 'are'} called novel. Judged one by one, {self.summary}"
+        )
+        fewest = self.n_bags * self.share_interval[0] if self.share_interval else 0
+        if self.found and not self.shift and n_novel < int(fewest):
+            text += " If it is a new class, judging the bags together has missed some of it."
+        return text
+
 
 def assess_novelty(
     model: OpenSetEstimator,
@@ -102,7 +121,8 @@ def assess_novelty(
     if scores.ndim != 1 or not len(scores) or np.isnan(scores).any():
         raise ValueError("novelty must hold one number for each of at least one bag.")
     owners = _owners(getattr(bags, "groups", None) if groups is None else groups, len(scores))
-    given = _test_count(model, scores, owners)
+    knows_sites = isinstance(model, OpenSetClassifier) and model.site_allowance_ is not None
+    given = _test_count(model, scores, owners, may_be_a_site=not knows_sites)
     if bags is None or not (given.found or given.n_apart):
         return given
     batch = model._check_bags(bags)
@@ -143,7 +163,7 @@ def _with_shift(
 
 
 def _test_count(
-    model: OpenSetEstimator, scores: Floats, owners: NDArray[np.int64]
+    model: OpenSetEstimator, scores: Floats, owners: NDArray[np.int64], may_be_a_site: bool = False
 ) -> NoveltyAssessment:
     is_novel = scores > model.threshold_
     n_bags, n_novel = len(is_novel), int(is_novel.sum())
@@ -173,6 +193,7 @@ def _test_count(
             f"({_percent(interval[0])} to {_percent(interval[1])}), or more if some of it passes "
             "for known."
         )
+        verdict += _OR_A_SITE if may_be_a_site else ""
     elif n_apart:
         verdict = (
             f"Chance could explain that count, but {n_apart:,} of them stand well apart from the "

@@ -13,26 +13,26 @@ _RATES_TRIED = 50
 
 
 def choose_rate(
-    calibration: Conformal, held_out: Floats, class_held_out: Floats, codes: Codes
+    calibration: Conformal, held_out: Floats, without_class: Floats, codes: Codes
 ) -> float:
-    """Return the rate, up to `HIGHEST_AUTOMATIC_RATE`, with the best macro-F1 in a rehearsal.
+    """Return the rate, up to `HIGHEST_AUTOMATIC_RATE`, with the best expected macro-F1.
 
     Each class in turn plays the novel one, and together they weigh as much as one class.
 
     Parameters
     ----------
     calibration : Conformal
-    held_out, class_held_out : ndarray of shape (n_bags, n_classes)
+    held_out, without_class : ndarray of shape (n_bags, n_classes)
         Class scores with the bag left out, and with its whole class left out. Novelty is one
         minus the top score.
     codes : ndarray of shape (n_bags,)
     """
     n_bags, n_classes = held_out.shape
-    # With two classes the rehearsal's model knows only one, and says little about the real model.
+    # With two classes a model without one of them says little about the real model.
     if n_classes <= 2 or calibration.lowest_rate > HIGHEST_AUTOMATIC_RATE:
         return HIGHEST_AUTOMATIC_RATE
-    known_novelty, unknown_novelty = 1 - held_out.max(axis=1), 1 - class_held_out.max(axis=1)
-    called, miscalled = held_out.argmax(axis=1), class_held_out.argmax(axis=1)
+    known_novelty, unknown_novelty = 1 - held_out.max(axis=1), 1 - without_class.max(axis=1)
+    called, miscalled = held_out.argmax(axis=1), without_class.argmax(axis=1)
     softness = max(0.1 * float(known_novelty.std()), _ROUNDING)
 
     def macro_f1(rate: float) -> float:

@@ -1,15 +1,17 @@
 """Recognise a batch of one known class wherever it lies, by how its instances spread."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from bagwise._arrays.types import Codes, Floats
+from bagwise._arrays.types import Floats
 from bagwise.bags import Bags
-from bagwise.core.sketch import Sketch
+from bagwise.embedding.sample import Sample
 from bagwise.embedding.scaling import Scaler
+from bagwise.novelty.known_data import KnownData
 
 _N_AXES = 32
 _FEWEST_BAGS, _MOST_BAGS, _MOST_INSTANCES = 5, 100, 64
@@ -32,7 +34,7 @@ class _Shape(NamedTuple):
 
 
 def offset_from_twin(
-    model: Any, sample: Bags, known: Floats, scaler: Scaler, rng: np.random.Generator
+    data: KnownData, sample: Bags, known: Floats, scaler: Scaler, rng: np.random.Generator
 ) -> Floats | None:
     """Return how far `sample` lies from the one known class whose covariance it has, if any.
 
@@ -41,10 +43,10 @@ def offset_from_twin(
     instances and the result are under `scaler`.
     """
     axes = randomized_svd(known - known.mean(axis=0), _N_AXES, random_state=0)[2].T
-    shapes = [_shape(each, axes) for each in _class_samples(model, scaler, rng)]
+    shapes = [_shape(each, axes) for each in _class_samples(data, scaler, rng)]
     if len(shapes) < 2:
         return None
-    own = _shape(Sketch.of(sample), axes)
+    own = _shape(Sample.of(sample), axes)
     twin = min(shapes, key=own.gap_to)
     rival = min(own.gap_to(each.resized_as(own)) for each in shapes if each is not twin)
     # The fewer the rivals, the likelier a new class is to resemble one of them far more.
@@ -55,32 +57,20 @@ def offset_from_twin(
     return own.centre - twin.centre
 
 
-def _shape(bags: Sketch, axes: Floats) -> _Shape:
+def _shape(sample: Sample, axes: Floats) -> _Shape:
     """Average the bags' second moments along `axes`. Bags, not instances, are independent."""
-    centre = np.average(bags.instances, axis=0, weights=bags.weights)
-    points = (bags.instances - centre) @ axes * np.sqrt(bags.weights)[:, None]
-    by_bag = np.array([each.T @ each for each in np.split(points, bags.offsets[1:-1])])
+    bags = sample.bags
+    centre = np.average(bags.instances, axis=0, weights=sample.weights)
+    points = (bags.instances - centre) @ axes * np.sqrt(sample.weights)[:, None]
+    by_bag = np.array([each.T @ each for each in bags.split(points)])
     return _Shape(centre, by_bag.mean(axis=0), by_bag.var(axis=0, ddof=1).sum() / len(by_bag))
 
 
-def _class_samples(model: Any, scaler: Scaler, rng: np.random.Generator) -> Iterator[Sketch]:
+def _class_samples(known: KnownData, scaler: Scaler, rng: np.random.Generator) -> Iterator[Sample]:
     """Yield what the model keeps of some bags of each class that has enough, scaled."""
-    kept = getattr(model, "retained_", None) or model.kept_bags_
-    if kept is None:
-        return
-    stored = Scaler(np.zeros_like(scaler.centre), np.ones_like(scaler.scale))
-    if kept.bags is not None:
-        sketch = Sketch.of(kept.bags)
-    elif member := next((m for m in model.stack_.members if getattr(m, "sketch", None)), None):
-        sketch, stored = member.sketch, member.scorer.scaler
-    else:
-        return
-    for code in np.flatnonzero(np.bincount(kept.codes) >= _FEWEST_BAGS):
-        own = _sample(sketch, np.flatnonzero(kept.codes == code), rng)
-        unscaled = own.instances * stored.scale + stored.centre
-        yield Sketch(scaler.transform_instances(unscaled), own.sizes, own.weights)
-
-
-def _sample(sketch: Sketch, positions: Codes, rng: np.random.Generator) -> Sketch:
-    own = sketch.take(np.sort(rng.permutation(positions)[:_MOST_BAGS]))
-    return own.thinned(own.weights, _MOST_INSTANCES, rng)
+    for code in np.flatnonzero(np.bincount(known.codes) >= _FEWEST_BAGS):
+        own = known.sample_of(
+            np.sort(rng.permutation(np.flatnonzero(known.codes == code))[:_MOST_BAGS])
+        )
+        own = own.thinned(own.weights, _MOST_INSTANCES, rng)
+        yield replace(own, bags=scaler.transform(own.bags))

@@ -6,34 +6,32 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
-from bagwise._arrays.types import Floats, Mask, Positions
+from bagwise._arrays.types import Codes, Floats, Mask, Positions
+from bagwise._runtime.messages import warn
 from bagwise._splitting.identity import families_of
+from bagwise._splitting.usual_bags import already_checked
 from bagwise.bags import Bags
 from bagwise.base import Ability, OpenSetEstimator
-from bagwise.blockwise import map_blocks
-from bagwise.embedding.scaling import Scaler
+from bagwise.core.adapting import AdaptableHead
+from bagwise.core.conformal import discoveries
 from bagwise.novelty.assessment import NoveltyAssessment, assess_novelty, check_open_set
+from bagwise.novelty.lookalikes import Circumstances, Lookalike
+from bagwise.novelty.novel_likeness import embed_by_novelty, most_novel_instances
+from bagwise.novelty.open_set import OpenSetClassifier
 from bagwise.novelty.shift import subtract_offset
 from bagwise.pairwise import (
-    instance_kernel,
     nearest_neighbors,
-    nearest_squared_distances,
-    pooled_instance_kernel,
 )
 from bagwise.parameters import COUNT, NONE
 from bagwise.solvers.spectral_clusters import spectral_clusters
 
 SMALLEST_GROUP = 5
+_DISCOVERY_RATE = 0.25
 _N_TYPICAL = 5
 _N_NEIGHBOURS = 10
 _LEAST_COMPANY = 0.3  # the share of a novel bag's neighbours that must be novel too
 _MOST_CLUSTERED = 1000  # further bags join the group of their nearest clustered bag
-_KEY_BAGS, _KEYS_PER_BAG, _OTHER_LANDMARKS = 128, 2, 256
-_N_COMPONENTS = 32
-_GAMMA = 2.0
 
 
 @dataclass(frozen=True)
@@ -71,6 +69,10 @@ class Discovery:
         The model's novelty scores.
     assessment : NoveltyAssessment
     summary : str
+    lookalikes : tuple of Lookalike
+        Groups that a new site, or the drift of a known class, explains. They are no candidates.
+    adapted : fitted estimator or None
+        The model after it learned from the batch, if it can and the batch was not moved first.
     """
 
     labels: Positions
@@ -78,6 +80,8 @@ class Discovery:
     novelty: Floats
     assessment: NoveltyAssessment
     summary: str
+    lookalikes: tuple[Lookalike, ...] = ()
+    adapted: Any = None
 
     @property
     def names(self) -> list[str]:
@@ -90,15 +94,18 @@ def discover_classes(
 ) -> Discovery:
     """Group the bags that `model` calls novel into candidate classes, choosing their number.
 
-    Unless `assess_novelty` finds more novel bags than chance explains, only those that it finds to
-    stand apart are grouped. A novel bag whose neighbours are nearly all known is taken for a false
+    A model that can `adapt` first learns from the batch. Unless that, or `assess_novelty`, finds
+    more novel bags than chance explains, only those that stand apart are grouped.
+    A novel bag whose neighbours are nearly all known is taken for a false
     alarm and joins none. If the whole batch is shifted, only bags that are also novel without the
-    shift are grouped.
+    shift are grouped. A group that coincides with a new site, or has taken the place of a known
+    class, is reported as that and is no candidate.
 
     Parameters
     ----------
     model : fitted open-set estimator
-    bags : Bags, list of 2-D arrays, or 3-D array
+    bags : Bags, list of 2-D arrays, 3-D array, or list of Bags
+        Several batches are pooled in their order, so that a class that trickles in is found.
     n_groups : int, optional
         Split all the novel bags into this many groups, whatever the evidence.
     random_state : int, default=0
@@ -110,92 +117,112 @@ def discover_classes(
     check_open_set(model)
     if not (rule := COUNT | NONE).accepts(n_groups):
         raise ValueError(f"`n_groups` must be {rule.wording}, not {n_groups!r}.")
-    batch = model._check_bags(bags)
-    novelty = model.novelty_score(batch)
+    batch, periods = _pooled(model, bags)
+    flagged = _flag(model, batch, n_groups)
+    with already_checked():
+        groups, lookalikes = _group(model, flagged, periods, n_groups, random_state)
+    labels = np.full(len(batch), -1)
+    for number, group in enumerate(groups):
+        labels[group.members] = number
+    return Discovery(
+        labels,
+        tuple(groups),
+        flagged.novelty,
+        flagged.assessment,
+        _summarise(flagged, groups, lookalikes),
+        tuple(lookalikes),
+        None if flagged.assessment.shift and not n_groups else flagged.adapted,
+    )
+
+
+def _pooled(model: OpenSetEstimator, bags: Any) -> tuple[Bags, Codes]:
+    """Join a list of batches into one. Also returns which of them each bag came in."""
+    if not (isinstance(bags, list | tuple) and bags and all(isinstance(b, Bags) for b in bags)):
+        batch = model._check_bags(bags)
+        return batch, np.zeros(len(batch), int)
+    if len({each.sites is None for each in bags}) > 1:
+        warn("Only some of the batches have sites, so the sites are not used.")
+    batch = model._check_bags(Bags.concatenate(bags) if len(bags) > 1 else bags[0])
+    return batch, np.repeat(np.arange(len(bags)), [len(each) for each in bags])
+
+
+@dataclass(frozen=True)
+class _Flagged:
+    """The bags to group. `batch` and `class_scores` are without a shift, and `novelty` with it."""
+
+    batch: Bags
+    class_scores: Floats
+    novelty: Floats
+    is_novel: Mask
+    assessment: NoveltyAssessment
+    adapted: Any
+
+
+def _flag(model: OpenSetEstimator, batch: Bags, n_groups: int | None) -> _Flagged:
+    """Choose the bags that are novel enough to be grouped."""
+    class_scores, novelty = model.class_and_novelty_scores(batch)
     assessment = assess_novelty(model, batch, novelty=novelty)
     if n_groups and n_groups > assessment.n_novel:
         raise ValueError(
             f"`n_groups` is {n_groups}, but only {assessment.n_novel} bags look novel."
         )
-    labels = np.full(len(batch), -1)
-    is_novel = novelty > model.threshold_
-    if not n_groups:
-        if shift := assessment.shift:
-            batch = subtract_offset(batch, shift.offset)
-        is_novel &= _is_credible(model, shift.novelty if shift else novelty, assessment)
+    net_novelty = novelty
+    if assessment.shift and not n_groups:
+        batch = subtract_offset(batch, assessment.shift.offset)
+        class_scores, net_novelty = model.class_scores(batch), assessment.shift.novelty
+    is_novel, adapted, n_sure = net_novelty > model.threshold_, None, 0
+    if isinstance(model, AdaptableHead) and model.can(Ability.ADAPT):
+        adapted = model.adapt(batch)
+        n_sure = int(discoveries(adapted.batch_details()["pvalue"], _DISCOVERY_RATE).sum())
+        answers = adapted.transduction_ == model.novel_label_
+        is_novel = answers if answers.sum() >= (n_groups or 0) else is_novel
+    if not n_groups and n_sure < SMALLEST_GROUP:
+        is_novel &= _is_credible(net_novelty, assessment)
+    return _Flagged(batch, class_scores, novelty, is_novel, assessment, adapted)
+
+
+def _group(
+    model: OpenSetEstimator,
+    flagged: _Flagged,
+    periods: Codes,
+    n_groups: int | None,
+    random_state: int,
+) -> tuple[list[CandidateClass], list[Lookalike]]:
+    """Cluster the flagged bags, and set aside the clusters that something else explains."""
+    batch, is_novel, adapted = flagged.batch, flagged.is_novel, flagged.adapted
     if not n_groups and is_novel.sum() < SMALLEST_GROUP:
-        return Discovery(labels, (), novelty, assessment, _summarise(assessment, ()))
-
-    rng = np.random.default_rng(random_state)
-    vectors = _embed(model, batch, is_novel, rng)
-    owners = families_of(batch)
-    chosen = np.flatnonzero(is_novel) if n_groups else _in_novel_company(vectors, is_novel, owners)
-    groups: list[CandidateClass] = []
-    for rows in _cluster(vectors, chosen, owners, n_groups, rng):
-        if n_groups or len(rows) >= SMALLEST_GROUP:
-            labels[rows] = len(groups)
-            groups.append(_describe(model, batch, vectors, rows))
-    return Discovery(labels, tuple(groups), novelty, assessment, _summarise(assessment, groups))
-
-
-def _is_credible(model: OpenSetEstimator, novelty: Floats, assessment: NoveltyAssessment) -> Mask:
-    """Mark the novel bags, or only those that stand apart if chance explains their count."""
-    net = assessment.without_shift or assessment
-    is_novel = novelty > model.threshold_
-    if net.found is False:
-        is_novel[np.argsort(-novelty)[net.n_apart :]] = False
-    return is_novel
-
-
-def _embed(
-    model: OpenSetEstimator, batch: Bags, is_novel: Mask, rng: np.random.Generator
-) -> Floats:
-    """Describe each bag by how near it comes to novel instances, and by all that it holds."""
-    sources = np.sort(rng.permutation(np.flatnonzero(is_novel))[:_KEY_BAGS])
-    ranked = _most_novel_instances(model, batch[sources])
-    rows = np.concatenate(
-        [batch.offsets[i] + order[:_KEYS_PER_BAG] for i, order in zip(sources, ranked, strict=True)]
+        return [], []
+    rng, explainer = np.random.default_rng(random_state), adapted or model
+    vectors, owners = embed_by_novelty(explainer, batch, is_novel, rng), families_of(batch)
+    describe = partial(_describe, explainer, batch, vectors)
+    if n_groups:
+        clusters = _cluster(vectors, np.flatnonzero(is_novel), owners, n_groups, rng)
+        return list(map(describe, clusters)), []
+    at_new_site = np.zeros(len(batch), bool)
+    if isinstance(model, OpenSetClassifier):
+        at_new_site = model.at_new_site(batch)
+    is_shifted = bool(adapted and adapted.adaptation_.is_shifted)
+    around = Circumstances(
+        model, batch, flagged.class_scores, is_novel, at_new_site, periods, is_shifted
     )
-    scaler = Scaler.fit(batch)
-    keys = scaler.transform_instances(batch.take_instances(rows))
-    others = scaler.transform_instances(batch.sample_instances(_OTHER_LANDMARKS, rng))
-    landmarks = np.vstack([keys, others])
-    values, directions = np.linalg.eigh(instance_kernel(landmarks, landmarks, _GAMMA, np.float64))
-    nystrom = (directions / np.sqrt(values + 0.01)).astype(np.float32)
-    measure = partial(_measure, scaler=scaler, keys=keys, landmarks=landmarks, nystrom=nystrom)
-    blocks = map_blocks(measure, batch, description="Comparing bags")
-    nearness, contents = (np.vstack(each) for each in zip(*blocks, strict=True))
-    # A key's distance to its own bag is 0, which would set that bag apart from its like.
-    own = batch.bag_index[rows], np.arange(len(rows))
-    nearness[own] = nearness.max()
-    nearness[own] = nearness.min(axis=0)
-    nearness -= nearness.mean(axis=1, keepdims=True)
-    vectors = np.hstack([_standardise(nearness), _standardise(contents)])
-    left, strengths, _ = randomized_svd(vectors, _N_COMPONENTS, n_iter=3, random_state=0)
-    return left * strengths
+    groups, lookalikes = [], []
+    for rows in _cluster(vectors, _in_novel_company(vectors, is_novel, owners), owners, None, rng):
+        if len(rows) < SMALLEST_GROUP:
+            continue
+        if lookalike := around.explain(rows):
+            lookalikes.append(lookalike)
+        else:
+            groups.append(describe(rows))
+    return groups, lookalikes
 
 
-def _measure(
-    block: Bags, scaler: Scaler, keys: Floats, landmarks: Floats, nystrom: Floats
-) -> tuple[Floats, Floats]:
-    scaled = scaler.transform(block)
-    contents = pooled_instance_kernel(scaled, landmarks, [_GAMMA])[0, 0] @ nystrom
-    return np.sqrt(nearest_squared_distances(scaled, keys)), normalize(contents)
-
-
-def _standardise(vectors: Floats) -> Floats:
-    centred = vectors - vectors.mean(axis=0)
-    return centred / (np.median(np.linalg.norm(centred, axis=1)) or 1)
-
-
-def _most_novel_instances(model: OpenSetEstimator, bags: Bags) -> list[Positions]:
-    """Rank each novel bag's instances by the model, or else by their distance from the mean."""
-    if model.can(Ability.EXPLAIN):
-        novelty = model.instance_scores(bags)
-    else:
-        scaler = Scaler.fit(bags)
-        novelty = [np.linalg.norm(scaler.transform_instances(bag), axis=1) for bag in bags]
-    return [np.argsort(-scores, kind="stable") for scores in novelty]
+def _is_credible(novelty: Floats, assessment: NoveltyAssessment) -> Mask:
+    """Mark every bag, or only those that stand apart if chance explains the novel bags' count."""
+    net = assessment.without_shift or assessment
+    is_credible = np.ones(len(novelty), bool)
+    if net.found is False:
+        is_credible[np.argsort(-novelty)[net.n_apart :]] = False
+    return is_credible
 
 
 def _in_novel_company(vectors: Floats, is_novel: Mask, owners: Positions) -> Positions:
@@ -234,21 +261,33 @@ def _describe(
     from_centre = np.linalg.norm(vectors[rows] - vectors[rows].mean(axis=0), axis=1)
     members = rows[np.argsort(from_centre, kind="stable")]
     typical = members[:_N_TYPICAL]
-    keys = [order[0] for order in _most_novel_instances(model, batch[typical])]
+    keys = [order[0] for order in most_novel_instances(model, batch[typical])]
     return CandidateClass(len(rows), typical, np.column_stack([typical, keys]), members)
 
 
-def _summarise(assessment: NoveltyAssessment, groups: Sequence[CandidateClass]) -> str:
-    if not groups:
-        net = assessment.without_shift or assessment
-        if not (net.n_apart if net.found is False else net.n_novel):
-            return assessment.summary
-        return (
-            f"{assessment.summary} No candidate class was found: one needs {SMALLEST_GROUP} like "
-            "bags that are not all copies or of one group. `n_groups` forces a split."
+def _summarise(
+    flagged: _Flagged, groups: Sequence[CandidateClass], lookalikes: Sequence[Lookalike]
+) -> str:
+    assessment, sentences = flagged.assessment, []
+    net = assessment.without_shift or assessment
+    if groups:
+        *larger, last = (f"{group.size:,}" for group in groups)
+        sentences.append(
+            f"{len(groups)} candidate classes hold {', '.join(larger)} and {last} bags."
+            if larger
+            else f"One candidate class holds {last} bags."
         )
-    *larger, last = (f"{group.size:,}" for group in groups)
-    if not larger:
-        return f"{assessment.summary} One candidate class holds {last} of the novel bags."
-    sizes = f"{', '.join(larger)} and {last}"
-    return f"{assessment.summary} {len(groups)} candidate classes hold {sizes} of the novel bags."
+    if lookalikes:
+        sentences += [each.summary for each in lookalikes]
+        sentences.append("Such bags form no candidate; `n_groups` forces one.")
+    if not sentences and (net.n_apart if net.found is False else net.n_novel):
+        sentences.append(
+            f"No candidate class was found: one needs {SMALLEST_GROUP} like bags that are not all "
+            "copies or of one group. `n_groups` forces a split."
+        )
+    start = assessment.summary
+    if (adapted := flagged.adapted) and not assessment.shift:
+        n_together = int(np.sum(adapted.transduction_ == adapted.novel_label_))
+        if n_together != assessment.n_novel:
+            start = assessment.beside_batch_answers(n_together)
+    return " ".join([start, *sentences])

@@ -36,8 +36,8 @@ class KeptBags:
         if most < len(bags) and _equal_room(np.bincount(codes), most) < _FEWEST_PER_THINNED_CLASS:
             return None
         is_kept = balanced_sample(codes, most, rng)
-        groups = None if bags.groups is None else disguised(bags.groups[is_kept])
-        kept = bags[is_kept].replace(origins=None, encoder=None, groups=groups)
+        groups = None if bags.groups is None else disguised(bags.groups, len(bags))[is_kept]
+        kept = bags[is_kept].replace(origins=None, encoder=None, groups=groups, sites=None)
         return cls(kept.with_instances(kept.instances.copy()), codes[is_kept])
 
     def join(

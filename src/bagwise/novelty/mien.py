@@ -15,8 +15,11 @@ from bagwise._runtime.stored import stored
 from bagwise._splitting.identity import families_of
 from bagwise.bags import Bags
 from bagwise.classify.key_instances import KEY_DETECTOR, find_key_instances
+from bagwise.embedding.reduction import Reduction
+from bagwise.embedding.sample import Sample
 from bagwise.embedding.scaling import SCALING_RULE, Scaler
 from bagwise.novelty.kept_bags import KeptBags, balanced_sample
+from bagwise.novelty.known_data import KeepsInstances, KnownData
 from bagwise.novelty.mien_objective import RankingLoss
 from bagwise.novelty.mien_threshold import calibrate, novelty_of, plan_held_out
 from bagwise.novelty.mien_training import LearnedMetric, TrainingPairs, learn_metric
@@ -35,7 +38,7 @@ _HIGHEST_AUTOMATIC_RATE = 0.1
     "objective_history_ kept_bags_ calibration_ distance_limit_ size_allowance_",
 )
 @parameterised
-class MIENMetric(MovableThreshold):
+class MIENMetric(MovableThreshold, KeepsInstances):
     """Learned distances from a bag to super-bags (Wei, Ye, Mu, Wu, Shen and Zhou, IEEE TKDE).
 
     Each class's key instances form its super-bag, and all other instances the meta super-bag. The
@@ -46,17 +49,21 @@ class MIENMetric(MovableThreshold):
     Parameters
     ----------
     loss_weight : float, default=10.0
-        The paper's λ.
+        The paper's λ: how much it costs when a training bag ranks the super-bags wrongly. Raise it
+        if the fit warns that the learned distance has collapsed.
     penalty : float, default=0.01
-        The paper's γ.
+        The paper's γ. Larger values use fewer directions, and weigh the members more alike.
     key_detector : {"mmdl", "mi-svm", "em-dd"}, estimator or function, default="mmdl"
-        An estimator needs ``fit`` and ``instance_scores(bags, label)``. A function of
-        ``(bags, y)`` returns one array per bag: scores, or booleans that mark the keys.
+        What finds the instances that account for a bag's label. An estimator needs ``fit`` and
+        ``instance_scores(bags, label)``. A function of ``(bags, y)`` returns one array per bag:
+        scores, or booleans that mark the keys.
     keys : int or float, default=0.5
         How many top-scoring instances of a bag are keys, or their share: 1 is one, 1.0 is all.
     n_bases : int, default=200
         T, the number of local discriminant directions b_t.
     scaling : {"auto", "centred", "floored", "zscore"} or None, default="auto"
+        How features are put on one scale; see `bagwise.embedding.scaling.Scaler`. None leaves
+        them as they are, as the paper does.
     min_meta_size : int, default=10
         With fewer non-keys than this, the meta super-bag holds all instances.
     average_members : bool, default=True
@@ -66,7 +73,8 @@ class MIENMetric(MovableThreshold):
     leave_own_out : bool, default=True
         In training, skip the members that came from the bag itself or its group.
     evenness : float, default=3.0
-        The weight of ``Σ_k ‖α_k - mean(α_k)‖² / T``.
+        The weight of ``Σ_k ‖α_k - mean(α_k)‖² / T``. Larger values weigh the directions more
+        alike, which guards against overfitting.
     distance_quantile : float or None, default=0.99
         A bag is also novel if its nearest class is farther than for this share of training bags.
     reject_margin : float, default=0.0
@@ -75,15 +83,17 @@ class MIENMetric(MovableThreshold):
         Replace super-bags by k-means prototypes. "auto" replaces the largest ones, until at most
         8,000 members remain.
     n_prototypes : int, default=200
-        For each super-bag that is replaced.
+        How many prototypes stand for each super-bag that is replaced.
     max_bags : int or None, default=5000
         Of more bags than this, a sample with equal room for each class trains the metric.
     n_rounds : int, default=2
-        Rounds of an α problem and a w problem.
+        How many times α and then w are solved for.
     max_steps : int, default=200
         The most gradient steps for each problem.
     novel_label : optional
+        The answer for a bag of no known class, in place of "novel".
     random_state : int or None, default=0
+        Fixes every random choice.
     false_novel_rate : "auto", float or None, default="auto"
         The share of bags from known classes that may be called novel, measured on held-out bags.
         None is the paper's rule, which promises nothing. "auto" is that rule, with the threshold
@@ -95,9 +105,9 @@ class MIENMetric(MovableThreshold):
         The meta super-bag, then one for each of ``classes_``. The weights follow this order.
     bases_ : ndarray of shape (n_features, n_bases)
     basis_weights_ : ndarray of shape (n_classes + 1, n_bases)
-        α.
+        α, how much each direction matters to each super-bag.
     instance_weights_ : list of ndarray of shape (n_members,)
-        w.
+        w, how much each member of a super-bag matters.
     objective_history_ : ndarray
         The objective at the start and after every step. It never rises.
     distance_limit_ : float
@@ -332,10 +342,19 @@ class MIENMetric(MovableThreshold):
         is_right = np.sum(distances < own[:, None] + _SMALLEST_MARGIN, axis=1) == 1
         if is_right.mean() < 0.5 / len(self.classes_):
             warn(
-                f"The metric collapsed: only {is_right.mean():.0%} of the training bags are "
-                f"nearest to their own class. Raise `loss_weight` (now {self.loss_weight:g}), or "
-                "check that the classes differ."
+                f"The learned distance has collapsed: only {is_right.mean():.0%} of the training "
+                "bags are nearest to their own class. Raise `loss_weight` (now "
+                f"{self.loss_weight:g}), or check that the classes differ."
             )
+
+    def _known_data(self) -> KnownData:
+        members = np.concatenate([each.members for each in self.super_bags_])
+        instances, kept = members * self.scaler_.scale + self.scaler_.centre, self.kept_bags_
+        if kept is None:
+            return KnownData(
+                Reduction(), instances, np.arange(0), Sample.of(Bags([instances])).__getitem__
+            )
+        return KnownData(Reduction(), instances, kept.codes, Sample.of(kept.bags).__getitem__)
 
     def _scores(self, bags: Bags) -> tuple[Floats, Floats]:
         distances = self._distances(bags)

@@ -6,7 +6,7 @@ import numpy as np
 
 from bagwise._arrays.types import Codes, Floats, Mask
 from bagwise._splitting.folds import deal_folds
-from bagwise.core.bag_size import SizeCurve, draw_probes
+from bagwise.core.bag_size import Probes, SizeCurve
 from bagwise.core.conformal import Conformal
 from bagwise.novelty.mien_training import LearnedMetric, TrainingPairs
 
@@ -56,15 +56,16 @@ def calibrate(
     if not runs:
         return None, SizeCurve(np.zeros(1), np.zeros(1))
     rows = np.flatnonzero(np.any(runs, axis=0))
-    probes, parents = draw_probes(pairs.bags, rows, rng)
+    drawn = Probes.draw(pairs.bags.sizes, rows, rng)
+    probes, parents = drawn.cut(pairs.bags).load(), drawn.parents
     sources = np.append(rows, parents)
     novelty = np.empty(len(sources))
     for held_out, metric, limit in zip(runs, metrics, limits, strict=True):
         distances = [metric.distances.T[held_out]]
-        if probes is not None and (own := held_out[parents]).any():
+        if (own := held_out[parents]).any():
             distances.append(pairs.of_parts(probes[own], parents[own]).distances(metric))
         novelty[held_out[sources]] = novelty_of(np.vstack(distances), limit)
-    sizes = np.append(pairs.bags.sizes[rows], parents if probes is None else probes.sizes)
+    sizes = np.append(pairs.bags.sizes[rows], drawn.sizes)
     allowance = SizeCurve.of_weakest(-novelty, sizes, len(rows), _allowance)
     scores = (novelty - np.log(allowance.at(sizes)))[: len(rows)]
     return Conformal.fit(scores, families[rows], len(families), float(scores.max())), allowance

@@ -1,10 +1,18 @@
 """What the estimators share whose threshold follows ``false_novel_rate`` without a refit."""
 
+import math
 from typing import Any, Self
 
 from sklearn.utils.metaestimators import available_if
 
+from bagwise._arrays.types import Columns, Floats, Mask
+from bagwise._runtime.messages import warn
+from bagwise.bags import Bags
 from bagwise.base import OpenSetEstimator
+from bagwise.core.conformal import discoveries
+from bagwise.parameters import SHARE
+
+_FEW_NEW = 0.1
 
 
 class MovableThreshold(OpenSetEstimator):
@@ -37,6 +45,52 @@ class MovableThreshold(OpenSetEstimator):
             self.false_novel_rate = rate
             self._check_promise()
         return self
+
+    @available_if(lambda model: vars(model).get("calibration_", True) is not None)
+    def novelty_pvalue(self, bags: Any) -> Floats:
+        """Return for each bag the chance that one of a known class looks at least as novel.
+
+        Returns
+        -------
+        ndarray of shape (n_bags,)
+        """
+        novelty = self.novelty_score(bags)
+        return self.calibration_.pvalues(novelty)
+
+    def control_false_discoveries(self, pvalues: Floats, rate: float) -> Mask:
+        """Mark the bags to call novel, so that on average at most a share `rate` of them are not.
+
+        Parameters
+        ----------
+        pvalues : array of shape (n_bags,)
+            What `novelty_pvalue` gives for a whole batch.
+        rate : float
+
+        Returns
+        -------
+        ndarray of bool of shape (n_bags,)
+        """
+        if not SHARE.accepts(rate):
+            raise ValueError(f"`false_discovery_rate` must be {SHARE.wording}, not {rate!r}.")
+        if len(pvalues) * self.calibration_.lowest_rate / rate > max(1, _FEW_NEW * len(pvalues)):
+            fewest = math.ceil(len(pvalues) * self.calibration_.lowest_rate / rate)
+            reach = (
+                f"can be promised only for {fewest:,} or more novel bags among these "
+                f"{len(pvalues):,}. Fewer will go unreported"
+                if fewest <= len(pvalues)
+                else "is too low for any bag to be called novel"
+            )
+            warn(
+                f"With {self.calibration_.n_training_bags:,} training bags, a false discovery rate "
+                f"of {rate:g} {reach}; more training bags would help."
+            )
+        return discoveries(pvalues, rate)
+
+    def _details(self, block: Bags) -> Columns:
+        details = super()._details(block)
+        if self.calibration_ is None:
+            return details
+        return details | {"pvalue": self.calibration_.pvalues(details["novelty"])}
 
     def _check_promise(self) -> None:
         """Raise if the rate that was asked for cannot be kept."""

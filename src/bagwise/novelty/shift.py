@@ -12,6 +12,7 @@ from bagwise._arrays.types import Floats, Mask, Positions
 from bagwise.bags import Bags
 from bagwise.embedding.scaling import Scaler
 from bagwise.novelty.class_shape import offset_from_twin
+from bagwise.novelty.known_data import KeepsInstances
 
 FEWEST_BAGS = 5
 
@@ -61,9 +62,7 @@ def remove_shift(model: Any, bags: Any) -> Bags:
 
 def can_measure_shift(model: Any) -> bool:
     """Tell whether `model` is fitted, and keeps instances to compare a batch with."""
-    return hasattr(model, "is_novel") and (
-        hasattr(model, "ridge_") or hasattr(model, "super_bags_")
-    )
+    return isinstance(model, KeepsInstances) and hasattr(model, "classes_")
 
 
 def subtract_offset(bags: Bags, offset: Floats) -> Bags:
@@ -134,7 +133,7 @@ class _Alignment:
     positions: Positions
     sample: Bags
     known: Floats
-    scaler: Scaler
+    offset: Floats
     move: Floats
     is_closer: Mask
     has_twin: bool
@@ -142,23 +141,23 @@ class _Alignment:
     @classmethod
     def of(cls, model: Any, batch: Bags) -> Self:
         rng = np.random.default_rng(0)
-        known = _known_instances(model)
-        known = known[rng.permutation(len(known))[:_SAMPLED_KNOWN]]
+        data = model._known_data()
+        known = rng.permutation(data.instances)[:_SAMPLED_KNOWN]
         scaler = Scaler.fit(Bags([known]))
         positions = np.sort(rng.permutation(len(batch))[:_SAMPLED_BAGS])
         each = _SAMPLED_INSTANCES // len(positions)
         drawn = [batch[i : i + 1].sample_instances(each, rng) for i in positions]
-        sample, known = scaler.transform(Bags(drawn)), scaler.transform_instances(known)
-        start = offset_from_twin(model, sample, known, scaler, rng)
+        sample = scaler.transform(data.reduction.project(Bags(drawn)))
+        known = scaler.transform_instances(known)
+        start = offset_from_twin(data, sample, known, scaler, rng)
         schedules = _SCHEDULES if start is None else [_REFINING]
         best = min(
             (_align(sample, known, *each, start) for each in schedules), key=attrgetter("misfit")
         )
-        return cls(positions, sample, known, scaler, best.vector, best.is_closer, start is not None)
-
-    @property
-    def offset(self) -> Floats:
-        return self.move * self.scaler.scale
+        offset = best.vector * scaler.scale
+        if projection := data.reduction.projection:
+            offset = projection.original_offset(offset)
+        return cls(positions, sample, known, offset, best.vector, best.is_closer, start is not None)
 
     def halves_agree(self, chosen: Mask) -> bool:
         """Cut the chosen bags' instances across their main axis, and align each half by itself.
@@ -207,13 +206,6 @@ def _align(
         velocity = pull + momentum * velocity if pull @ velocity > 0 else pull
         move += velocity if step or start is None else start
     return _Move(move, distances[-1] < distances[0], float(np.median(lengths)))
-
-
-def _known_instances(model: Any) -> NDArray[Any]:
-    if hasattr(model, "ridge_"):
-        return np.asarray(model.ridge_.bank.space.known_instances)
-    members = np.concatenate([each.members for each in model.super_bags_])
-    return np.asarray(members * model.scaler_.scale + model.scaler_.centre)
 
 
 def _subtract(instances: NDArray[Any], offset: Floats) -> NDArray[Any]:

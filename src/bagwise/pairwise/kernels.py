@@ -28,6 +28,7 @@ Weights = NDArray[Any] | None
 
 # Bags up to this size go through batched products of this many values, here and on a device.
 _BATCHES, _DEVICE_BATCHES = (128, 2**19), (512, 2**24)
+_FARTHEST = 1e30  # squared; it stays finite in float32
 
 
 def bag_kernel(
@@ -178,7 +179,9 @@ def _within_bags(stacked: Array) -> Array:
     centred -= stacked[:, :1]
     products = centred @ centred.swapaxes(1, 2)
     norms = products.diagonal(0, 1, 2)
-    return (norms[:, :, None] + norms[:, None, :] - 2 * products).clip(min=0)
+    squared = norms[:, :, None] + norms[:, None, :]
+    squared -= 2 * products
+    return xp.asarray(squared.clip(0, _FARTHEST), dtype=xp.float32)
 
 
 def _as_weights(bags: InMemory, weights: Weights) -> NDArray[np.float32]:

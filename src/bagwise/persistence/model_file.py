@@ -1,13 +1,15 @@
 """Write and read the zip that holds a model."""
 
 import json
-import lzma
+import os
+import shutil
 import zipfile
 import zlib
 from functools import cache
 from os import PathLike
+from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,12 +22,13 @@ from bagwise.persistence.migrations import migrate
 from bagwise.persistence.schema import build, check, to_tree
 from bagwise.persistence.tree import Writer, parse
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _FORMAT = "bagwise model"
+_BYTES_PER_JSON_BYTE = 100  # parsed, and copied by each step from there to the model
+_HIGHEST_JSON_COMPRESSION, _SMALL_JSON_BYTES = 100, 1e6
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
-    lzma.LZMAError,
     TokenError,
     SyntaxError,
     AttributeError,
@@ -51,13 +54,35 @@ def save_model(model: Any, path: str | PathLike[str]) -> None:
     """
     if isinstance(model, str | PathLike):
         raise ValueError("The model comes first: save_model(model, path).")
+    with atomic_write(path) as file:
+        _write(model, file)
+
+
+def replace_model(model: Any, path: str | PathLike[str]) -> Path | None:
+    """Save as `save_model` does, and keep any model that was at `path` as ``PATH.previous``.
+
+    A failure changes neither file. Returns the path of the kept copy, if there is one.
+    """
+    previous = Path(f"{path}.previous") if Path(path).is_file() else None
+    with atomic_write(path) as file:
+        _write(model, file)
+        if previous:
+            file.flush()
+            os.fsync(file.fileno())  # a full disk must show before the earlier copy is replaced
+            with open(path, "rb") as old, atomic_write(previous) as copy:
+                shutil.copymode(path, copy.name)
+                shutil.copyfileobj(old, copy)
+    return previous
+
+
+def _write(model: Any, file: BinaryIO) -> None:
     if hasattr(model, "best_estimator_"):
         raise ValueError("A parameter search cannot be saved. Save its best_estimator_.")
     check_is_fitted(model)
     writer = Writer()
     header = {"format": _FORMAT, "format_version": FORMAT_VERSION, "written_by": __version__}
-    text = json.dumps(header | {"model": writer.spell(to_tree(model, "model"))})
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+    text = json.dumps(header | {"model": writer.to_json(to_tree(model, "model"))})
+    with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo("model.json"), text, zipfile.ZIP_DEFLATED)
         for position, array in enumerate(writer.arrays):
             entry = zipfile.ZipInfo(f"{position}.npy")
@@ -83,7 +108,7 @@ def load_model(path: str | PathLike[str]) -> Any:
             archive = zipfile.ZipFile(file)
         except _DAMAGE:
             raise ValueError(f"{path} is not a bagwise model, or it is cut short.") from None
-        check_memory(sum(member.file_size for member in archive.infolist()), f"The model {path}")
+        _check_sizes(archive, path)
         description = _read_description(archive, path)
 
         @cache
@@ -107,9 +132,22 @@ def load_model(path: str | PathLike[str]) -> Any:
     return model
 
 
+def _check_sizes(archive: zipfile.ZipFile, path: str | PathLike[str]) -> None:
+    """Refuse, before anything is unpacked, a file that would grow past the memory limit."""
+    members = archive.infolist()
+    json_bytes = sum(each.file_size for each in members if each.filename == "model.json")
+    plausible = _HIGHEST_JSON_COMPRESSION * sum(each.compress_size for each in members)
+    methods = {each.compress_type for each in members} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
+    if methods or json_bytes > max(plausible, _SMALL_JSON_BYTES):
+        raise ValueError(f"{path} is not a bagwise model, or it is damaged.")
+    n_bytes = _BYTES_PER_JSON_BYTE * json_bytes + sum(each.file_size for each in members)
+    check_memory(n_bytes, f"The model {path}")
+
+
 def _read_description(archive: zipfile.ZipFile, path: str | PathLike[str]) -> dict[str, Any]:
     try:
-        description = json.loads(archive.read("model.json"))
+        with archive.open("model.json") as member:  # a plain read would not stop at that size
+            description = json.loads(member.read(archive.getinfo("model.json").file_size))
         version = int(description["format_version"]) if description["format"] == _FORMAT else None
     except _DAMAGE:
         version = None

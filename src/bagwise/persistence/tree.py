@@ -1,4 +1,4 @@
-"""The plain tree that a model file holds, and its spelling as JSON and a list of arrays."""
+"""The plain tree that a model file holds, and its form as JSON and a list of arrays."""
 
 import math
 from collections.abc import Callable
@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bagwise._arrays.packing import can_pack, pack, unpack
 from bagwise.limits import check_memory
+from bagwise.persistence.packing import can_pack, pack, unpack
 
 _FEWEST_PACKED_VALUES = 2**14
 
@@ -37,14 +37,14 @@ def map_children(function: Callable[[Any], Any], value: Any) -> Any:
 
 
 class Writer:
-    """Spells a tree in JSON, and collects its arrays, each once."""
+    """Turns a tree into JSON, and collects its arrays, each once."""
 
     def __init__(self) -> None:
         self.arrays: list[NDArray[Any]] = []
         self._position_of: dict[str, int] = {}
         self._packed: dict[str, Any] = {}
 
-    def spell(self, value: Any) -> Any:
+    def to_json(self, value: Any) -> Any:
         """Return the JSON for `value`."""
         match value:
             case np.generic():
@@ -54,24 +54,24 @@ class Writer:
             case bytes():
                 return {"bytes": list(value)}
             case np.ndarray() if value.dtype.kind == "O":
-                return {"objects": self.spell(value.ravel().tolist()), "shape": value.shape}
+                return {"objects": self.to_json(value.ravel().tolist()), "shape": value.shape}
             case np.ndarray() if value.size >= _FEWEST_PACKED_VALUES and can_pack(value):
-                return self._spell_packed(value)
+                return self._packed_to_json(value)
             case np.ndarray():
                 return {"array": self._store(value)}
             case tuple():
-                return {"tuple": self.spell(list(value))}
+                return {"tuple": self.to_json(list(value))}
             case dict():
-                return {"dict": self.spell([list(item) for item in value.items()])}
+                return {"dict": self.to_json([list(item) for item in value.items()])}
             case Node("Bags", fields):
-                return {"bags": map_children(self.spell, fields)}
+                return {"bags": map_children(self.to_json, fields)}
             case Node("Pipeline", fields):
-                return {"pipeline": self.spell(fields["steps"])}
+                return {"pipeline": self.to_json(fields["steps"])}
             case Node(kind, fields):
-                return {"class": kind, "state": map_children(self.spell, fields)}
-        return map_children(self.spell, value)
+                return {"class": kind, "state": map_children(self.to_json, fields)}
+        return map_children(self.to_json, value)
 
-    def _spell_packed(self, array: NDArray[Any]) -> Any:
+    def _packed_to_json(self, array: NDArray[Any]) -> Any:
         memory = str(array.__array_interface__)
         if memory not in self._packed:
             matrices = array.reshape(-1, *array.shape[-2:])
@@ -88,11 +88,15 @@ class Writer:
 
 
 def parse(description: Any, array_at: Callable[[int], NDArray[Any]]) -> Any:
-    """Return the tree that `Writer` spelled."""
+    """Return the tree that `Writer` wrote."""
+    n_bytes = 0
 
     @cache
     def unpacked(parts: Any, shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
-        check_memory(math.prod(shape) * (np.dtype(dtype).itemsize + 2), "The model")
+        nonlocal n_bytes
+        n_values = abs(shape[-2]) * sum(len(array_at(part[1])) for part in parts)
+        n_bytes += n_values * np.dtype(dtype).itemsize
+        check_memory(n_bytes + 2 * n_values, "The model")
         matrices = [unpack(shape[-2], *map(array_at, part)) for part in parts]
         return np.array(matrices, dtype, order="C").reshape(shape)
 

@@ -16,7 +16,7 @@ from bagwise.parameters import COUNT, NONE, check_parameters
 _MOST_LAZY_VALUES = 2**25
 
 
-class PerInstance(TransformerMixin, BaseEstimator):
+class PerInstance(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Pass every instance through a transformer. Bags in files are transformed as they are read.
 
     Parameters
@@ -75,7 +75,7 @@ class PerInstance(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, bags: Any) -> Bags:
-        """Return the bags with new features, and with their ids, groups, origins and covariates."""
+        """Return the bags with new features, and all else as it was."""
         check_is_fitted(self)
         checked = as_bags(bags).with_features(self.names_in_) if self.names_in_ else as_bags(bags)
         if checked.n_features != self.n_features_in_:
@@ -87,6 +87,15 @@ class PerInstance(TransformerMixin, BaseEstimator):
         if not new.is_lazy:
             check_finite(new.instances, new.offsets, new.ids, None)
         return new.replace(encoder=None)  # that encoder alone no longer makes these features
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Accept a pipeline's choice of output. The result is always `Bags`, never a data frame.
+
+        Returns
+        -------
+        self
+        """
+        return self
 
 
 def _apply(transformer: Any, instances: NDArray[Any]) -> NDArray[Any]:

@@ -1,10 +1,14 @@
 """Bounds on the number of positives that are still hidden, from held-out scores."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from math import ceil
 
 import numpy as np
-from scipy.stats import binom, hypergeom, mannwhitneyu
+from scipy.special import ndtr
+from scipy.stats import binom, hypergeom
 
 from bagwise._arrays.types import Floats
 
@@ -14,33 +18,30 @@ _APART_LEVEL = 0.01
 _MOST_CHECKED_CUTS = 12
 
 
+@dataclass(frozen=True)
+class _Test:
+    """Rules out each count of hidden positives whose `chance`, which falls, is at most `level`.
+
+    It looks at `limit` bags. The `conceded` others all count as positive.
+    """
+
+    chance: Callable[[int], float]
+    level: float
+    limit: int
+    conceded: int = 0
+
+    def shows_at_most(self, count: int) -> bool:
+        own = count - self.conceded
+        return own >= self.limit or (own >= 0 and self.chance(own + 1) <= self.level)
+
+
 def most_hidden(labelled: Floats, unlabelled: Floats, independence: float = 1.0) -> int:
     """Bound the positives among `unlabelled`, if the `labelled` are a fair sample of positives.
 
     Labelled and hidden positives are then in random order. If many were hidden, more unlabelled
     bags would outscore the labelled ones than do. `independence` is the number of groups per bag.
     """
-    bounds = [len(unlabelled)]
-    for share in _CUTS:
-        cut = np.quantile(labelled, 1 - share, method="higher")
-        counts = (len(labelled), int(np.sum(labelled >= cut)), int(np.sum(unlabelled >= cut)))
-        bounds.append(_most_hidden(*counts, len(unlabelled), independence, _LEVEL / len(_CUTS)))
-    return min(bounds)
-
-
-def _most_hidden(
-    n_labelled: int, labelled_above: int, above: int, limit: int, independence: float, level: float
-) -> int:
-    marks, seen = (max(1, round(count * independence)) for count in (n_labelled, labelled_above))
-    others = int(np.ceil(above * independence))
-
-    def chance(hidden: int) -> float:
-        hidden = int(hidden * independence)
-        return (
-            1 if hidden <= others else hypergeom.sf(seen - 1, marks + hidden, marks, seen + others)
-        )
-
-    return _largest_plausible(chance, limit, level)
+    return _lowest_bound(_fair_sample_tests(labelled, unlabelled, independence), len(unlabelled))
 
 
 def most_remaining(
@@ -52,47 +53,77 @@ def most_remaining(
     they can stand for a random sample (Callaghan and Müller-Hansen, 2020). Above the cut, every
     unchecked bag counts. The bound is never below `most_hidden`, so either assumption is enough.
     """
-    bound, cuts = len(unchecked), np.append(np.sort(hits), np.inf)
-    ranks = np.geomspace(1, len(cuts), _MOST_CHECKED_CUTS).round().astype(np.int64) - 1
-    for turn, cut in enumerate(cuts[np.unique(ranks)], start=1):
-        found, others, rest = (side[side < cut] for side in (hits, rejected, unchecked))
-        checked = np.append(found, others)
-        if not len(checked) or not len(rest):
-            continue
-        # Bags that were picked for being plainly negative say nothing about the rest.
-        if mannwhitneyu(checked, rest, alternative="less", method="asymptotic").pvalue < _LEVEL:
-            continue
-        level = _LEVEL / (turn * (turn + 1))  # these add up to `_LEVEL`
-        below = _most_unsampled(len(found), len(checked), len(rest), independence, level)
-        bound = min(bound, len(unchecked) - len(rest) + below)
-    return max(bound, most_hidden(hits, unchecked, independence))
+    tests = _reading_tests(hits, rejected, np.sort(unchecked), independence)
+    return max(_lowest_bound(tests, len(unchecked)), most_hidden(hits, unchecked, independence))
 
 
 def further_to_check(
     hits: Floats, rejected: Floats, unchecked: Floats, goal: int, independence: float = 1.0
 ) -> int:
     """Return how many of the best `unchecked` must be rejected to bring the bound to `goal`."""
-    best_first = np.sort(unchecked)[::-1]
+    rising = np.sort(unchecked)
 
     def is_enough(count: int) -> bool:
-        then = np.append(rejected, best_first[:count]), best_first[count:]
-        return most_remaining(hits, *then, independence) <= goal
+        rest, read = np.split(rising, [len(rising) - count])
+        by_reading = _reading_tests(hits, np.append(rejected, read), rest, independence)
+        return len(rest) <= goal or all(
+            any(test.shows_at_most(goal) for test in tests)
+            for tests in (by_reading, _fair_sample_tests(hits, rest, independence))
+        )
 
     return bisect_left(range(len(unchecked)), True, key=is_enough)
 
 
-def _most_unsampled(found: int, sampled: int, rest: int, independence: float, level: float) -> int:
-    seen, drawn, left = (int(np.ceil(count * independence)) for count in (found, sampled, rest))
+def _lowest_bound(tests: Iterable[_Test], bound: int) -> int:
+    for test in tests:
+        if bound and test.shows_at_most(bound - 1):
+            bound = bisect_left(range(bound), True, key=test.shows_at_most)
+    return bound
 
-    def chance(hidden: int) -> float:
+
+def _fair_sample_tests(
+    labelled: Floats, unlabelled: Floats, independence: float
+) -> Iterator[_Test]:
+    marks = max(1, round(len(labelled) * independence))
+
+    def chance(seen: int, others: int, hidden: int) -> float:
+        hidden = int(hidden * independence)
+        if hidden <= others:
+            return 1
+        return hypergeom.sf(seen - 1, marks + hidden, marks, seen + others)
+
+    for cut in np.quantile(labelled, 1 - np.array(_CUTS), method="higher"):
+        seen = max(1, round(int(np.sum(labelled >= cut)) * independence))
+        others = ceil(int(np.sum(unlabelled >= cut)) * independence)
+        yield _Test(partial(chance, seen, others), _LEVEL / len(_CUTS), len(unlabelled))
+
+
+def _reading_tests(
+    hits: Floats, rejected: Floats, rising: Floats, independence: float
+) -> Iterator[_Test]:
+    """`rising` holds the scores of the unchecked bags, sorted."""
+
+    def chance(seen: int, drawn: int, left: int, hidden: int) -> float:
         return float(hypergeom.cdf(seen, drawn + left, seen + int(hidden * independence), drawn))
 
-    return _largest_plausible(chance, rest, level)
+    cuts = np.append(np.sort(hits), np.inf)
+    ranks = np.geomspace(1, len(cuts), _MOST_CHECKED_CUTS).round().astype(np.int64) - 1
+    for turn, cut in enumerate(cuts[np.unique(ranks)], start=1):
+        found, rest = hits[hits < cut], rising[: np.searchsorted(rising, cut)]
+        checked = np.append(found, rejected[rejected < cut])
+        # Bags that were picked for being plainly negative say nothing about the rest.
+        if len(checked) and len(rest) and not _score_lower(checked, rest):
+            counts = (ceil(len(each) * independence) for each in (found, checked, rest))
+            level = _LEVEL / (turn * (turn + 1))  # these add up to `_LEVEL`
+            yield _Test(partial(chance, *counts), level, len(rest), len(rising) - len(rest))
 
 
-def _largest_plausible(chance: Callable[[int], float], limit: int, level: float) -> int:
-    """Return the largest count up to `limit` whose `chance`, which falls, exceeds `level`."""
-    return bisect_left(range(1, limit + 1), True, key=lambda count: chance(count) <= level)
+def _score_lower(scores: Floats, rising: Floats) -> bool:
+    """The Mann-Whitney test. With one side sorted already, it needs no ranking of both."""
+    wins = np.sum(rising.searchsorted(scores) + rising.searchsorted(scores, "right")) / 2
+    pairs = len(scores) * len(rising)
+    deviation = (pairs * (len(scores) + len(rising) + 1) / 12) ** 0.5
+    return ndtr((wins + 0.5 - pairs / 2) / deviation) < _LEVEL
 
 
 def stand_apart(labelled: Floats, unlabelled: Floats, independence: float = 1.0) -> bool:

@@ -6,12 +6,9 @@ from typing import Self
 import numpy as np
 
 from bagwise._arrays.types import Codes, Mask
-from bagwise._splitting.folds import deal_folds
+from bagwise._splitting.folds import NEVER_HELD_OUT, deal_sides
 from bagwise._splitting.identity import families_of
 from bagwise.bags import Bags
-
-NEVER_HELD_OUT = -1
-"""The fold of a bag that no model can do without. As an index, it picks the full model."""
 
 
 @dataclass(frozen=True)
@@ -33,31 +30,13 @@ class Folds:
 
     @classmethod
     def deal(
-        cls,
-        bags: Bags,
-        is_labelled: Mask,
-        rng: np.random.Generator,
-        n_folds: int = 5,
-        *,
-        sides_apart: bool = False,
+        cls, bags: Bags, is_labelled: Mask, rng: np.random.Generator, n_folds: int = 5
     ) -> Self:
-        """Deal the families with a labelled bag into `n_folds` folds, and the others likewise.
-
-        With `sides_apart` those are different folds, so an unlabelled bag is scored by a model
-        that has seen every labelled one. That matters when there are only a few.
-        """
+        """Deal the families with a labelled bag into `n_folds` folds, and the others likewise."""
         families = families_of(bags)
-        has_label = (np.bincount(families, is_labelled) > 0)[families]
-        dealt = np.empty(len(bags), np.int64)
-        # A side with one family is never held out, and must not share that fate with the other.
-        apart = sides_apart or 1 in (len(set(families[has_label])), len(set(families[~has_label])))
-        for side, first in ((has_label, 0), (~has_label, n_folds * apart)):
-            if side.any():
-                dealt[side] = first + deal_folds(is_labelled[side], families[side], n_folds, rng)
-
-        usable = [f for f in np.unique(dealt) if len(np.unique(is_labelled[dealt != f])) == 2]
-        numbers = np.where(np.isin(dealt, usable), np.searchsorted(usable, dealt), NEVER_HELD_OUT)
-        return cls(is_labelled, families, numbers)
+        return cls(
+            is_labelled, families, deal_sides(is_labelled, families, n_folds, rng, apart=False)
+        )
 
     @property
     def complete(self) -> bool:

@@ -11,10 +11,11 @@ from sklearn.linear_model import LogisticRegression
 
 from bagwise._arrays.types import Codes, Floats, Mask
 from bagwise._runtime.messages import track, warn
+from bagwise._splitting.folds import NEVER_HELD_OUT
 from bagwise.bags import Bags
 from bagwise.base import PUEstimator
 from bagwise.pu.bounds import most_hidden, most_remaining, stand_apart
-from bagwise.pu.folds import NEVER_HELD_OUT, Folds
+from bagwise.pu.folds import Folds
 from bagwise.pu.prior import Posterior, best_bin_prior, lowest_prior
 
 # Out-of-fold scores depend on one another, which widens the rank test's null distribution. This

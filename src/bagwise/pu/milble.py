@@ -42,20 +42,24 @@ class MILBLE(HeldOutPUEstimator):
     prior : float, optional
         π, the share of positives among the unlabelled bags. Estimated when omitted.
     positive_cost, unlabelled_cost : float, default=10.0
-        C1 and C2.
+        C1 and C2: what an error costs on a labelled bag, and on an unlabelled one. Larger values
+        follow the training bags more closely.
     weight_penalty : float, default=1.0
         γ. Smaller values put a labelled bag's weight on fewer instances.
     embedding : {"kernel", "minimax"}, default="kernel"
         "kernel" maps an instance to its Gaussian similarities to landmarks, and a bag to their
         mean. "minimax" is the paper read literally: [x; x] and [min; max].
     n_landmarks : int, default=200
-        How many labelled instances the kernel embedding draws.
+        How many instances of the labelled bags the kernel embedding compares with. More can
+        describe a more varied positive class, and take more time and memory.
     scaling : {"auto", "centred", "floored"}, default="auto"
-        See `bagwise.embedding.scaling.Scaler`.
+        How features are put on one scale; see `bagwise.embedding.scaling.Scaler`.
     max_iter : int, default=100
+        The most rounds of a gradient step and new weights.
     tol : float, default=0.0001
         Stop when a round lowers the objective by less than this share.
     random_state : int, default=0
+        Fixes the choice of landmarks and folds.
 
     Attributes
     ----------

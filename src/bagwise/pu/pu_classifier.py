@@ -1,6 +1,6 @@
 """The default method for positive and unlabelled bags."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -8,33 +8,53 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_expit
+from sklearn.metrics import roc_auc_score
 
 from bagwise._arrays.covariates import require_values
 from bagwise._arrays.labels import as_labels, encode_marks
-from bagwise._arrays.types import Columns, Floats, Mask
+from bagwise._arrays.types import Codes, Columns, Floats, Mask, Positions
 from bagwise._runtime.stored import stored
+from bagwise._splitting.folds import thin_strata
 from bagwise.bags import Bags
-from bagwise.core.cost import check_cost
-from bagwise.core.head import Head
+from bagwise.core.head import Head, Targets
+from bagwise.core.held_out import HeldOut
+from bagwise.core.member import Fit, Learner
+from bagwise.core.members.bilevel import BILEVEL
+from bagwise.core.members.chamfer_ridge import chamfer_ridge
+from bagwise.core.members.key_search import KEY_SEARCH, STANDARDISED_KEY_SEARCH
+from bagwise.core.members.landmark_ridge import landmark_ridge
+from bagwise.core.members.pooled_ridge import BAG_MEANS, POOLED_RANKS_WITH_INTERCEPT
+from bagwise.core.members.rank_contrast import RANK_CONTRAST
+from bagwise.core.members.sides import Sides
+from bagwise.core.mixing import Mixture
+from bagwise.core.training import Training
+from bagwise.embedding.plan import Plan
 from bagwise.parameters import NONE, POSITIVE, SHARE, parameterised, whole_number
-from bagwise.pu.covariates import add_covariates
-from bagwise.pu.held_out import HeldOutPUEstimator, checked_sigmoid
+from bagwise.pu import mixture, sizes
+from bagwise.pu.folds import Folds
+from bagwise.pu.held_out import HeldOutPUEstimator, checked_sigmoid, is_promising, rank_test, spread
 from bagwise.pu.marks import as_negatives
-from bagwise.pu.mixture import LEARNERS, Mixture
-from bagwise.pu.sizes import SizeRule
-from bagwise.pu.training import MarkedTraining
 
+_UNLABELLED, _POSITIVE, _REJECTED = range(3)
+# All unlabelled bags together weigh this share of the marked ones, since any may be positive.
+_UNLABELLED_WEIGHT = 0.1
+_FAR = 2.0
+_N_ANCHORS, _PROBED_BAGS = 256, 200
 _SLOPE_RANGE = (0.1, 10.0)  # a clean gap would drive the slope to infinity
-_DOUBT_OF_CHANCE = 1 / 3
-_MOST_DOUBT = 0.45  # a bag that is called positive must still be likelier so than not
+_SHRINKAGE_IF_CHANCE = 1 / 3
+_MOST_SHRINKAGE = 0.45  # a bag that is called positive must still be likelier so than not
 
 
-@stored("PUClassifier", "threshold_ slope_ doubt_ size_rule_ instance_say_")
+@stored(
+    "PUClassifier",
+    "threshold_ slope_ doubt_=probability_shrinkage_ instance_say_",
+    "size_trend_ size_slopes_ size_odds_ piece_size_ largest_whole_",
+)
 @parameterised
 class PUClassifier(Head, HeldOutPUEstimator):
     """Find the positives among unlabelled bags, given a few bags that are known to be positive.
 
-    Seven rankers compare a bag with the labelled ones as a whole, or look for the key instances
+    Eight members compare a bag with the labelled ones as a whole, or look for the key instances
     that they share. Their out-of-fold scores decide how much each counts, how many unlabelled bags
     may be positive, and the threshold. Time and memory are linear in the data, and lazy bags are
     read a block at a time.
@@ -45,7 +65,7 @@ class PUClassifier(Head, HeldOutPUEstimator):
         The share of positives among the unlabelled bags. Estimated when omitted. It moves the
         threshold and the probabilities, not the ranking of bags of like size.
     penalty : float, default=0.2
-        The ridge penalty, as a share of the total variance of a ranker's features.
+        How strongly the ridge regressions are shrunk. Raise it if the marks are few or doubtful.
     n_landmarks : int, default=2048
         The most training instances that the model keeps, as reference bags.
     random_state : int, default=0
@@ -55,9 +75,9 @@ class PUClassifier(Head, HeldOutPUEstimator):
     Attributes
     ----------
     shares_ : ndarray of shape (n_members,)
-        What each ranker's score is multiplied by.
+        What each member's score is multiplied by.
     instance_say_ : float
-        From 0 to 1, how far the answer rests on the rankers that look for single instances.
+        From 0 to 1, how far the answer rests on the members that look for single instances.
     threshold_ : float
         What is taken from their sum to give `decision_function`.
     prior_, prior_interval_, held_out_scores_, separable_
@@ -83,7 +103,16 @@ class PUClassifier(Head, HeldOutPUEstimator):
     n_landmarks: int = 2048
     random_state: int | None = 0
 
-    learners = LEARNERS
+    landmarks = "auto"
+    learners = (
+        BILEVEL,
+        BAG_MEANS,
+        POOLED_RANKS_WITH_INTERCEPT,
+        RANK_CONTRAST,
+        KEY_SEARCH,
+        STANDARDISED_KEY_SEARCH,
+    )
+    _similarity = chamfer_ridge(0).name
     _constraints = {
         "prior": SHARE | NONE,
         "penalty": POSITIVE,
@@ -121,27 +150,17 @@ class PUClassifier(Head, HeldOutPUEstimator):
             require_values(checked.covariates, checked.ids)
             self.classes_, is_labelled = encode_marks(as_labels(y, len(checked)))
             self.positive_label_ = "positive"
-            self._fit(checked, is_labelled, as_negatives(negatives, is_labelled))
+            self._learn(checked, _targets(is_labelled, as_negatives(negatives, is_labelled)))
         return self
 
     def describe_evidence(self) -> str:
-        """Say whether a few instances or the whole bag carried the answer.
+        """Say whether there is a signal, and whether a few instances or the whole bag carry it.
 
         Returns
         -------
         str
         """
-        share, gain = self.instance_say_, ""
-        if self.stack_.covariates:
-            without, with_them = self.stack_.covariates.explained
-            gain = (
-                f"\nHeld out, the instances tell the marks apart with an AUC of {without:.2f}, and "
-                f"with the covariates {with_them:.2f}."
-            )
-        if share is None or not self.separable_:
-            return gain.strip()
-        carrier = "A few key instances" if share >= 0.5 else "The bag as a whole"
-        return f"{carrier} carried the answer (single instances have {share:.0%} of the say).{gain}"
+        return "" if self.instance_say_ is None else super().describe_evidence()
 
     def predict_proba(self, bags: Any) -> Floats:
         """Return the probabilities of negative and of positive.
@@ -166,61 +185,130 @@ class PUClassifier(Head, HeldOutPUEstimator):
         ndarray of shape (n_bags, 2)
         """
         positive = expit(self.slope_ * scores)
-        positive -= self.doubt_ * np.maximum(2 * positive - 1, 0)
+        positive -= self.probability_shrinkage_ * np.maximum(2 * positive - 1, 0)
         return np.column_stack([1 - positive, positive])
 
-    def _fit(self, bags: Bags, is_labelled: Mask, negatives: Mask | None = None) -> None:
-        training = MarkedTraining.plan_for(
-            bags, is_labelled, self.n_landmarks, self.penalty, self.random_state
+    def _learners(self) -> tuple[Learner, ...]:
+        references = chamfer_ridge(self.n_landmarks), landmark_ridge(self.n_landmarks, _FAR)
+        return *references, *self.learners
+
+    def _reserve(
+        self, bags: Bags, targets: Targets, n_landmarks: int, rng: np.random.Generator
+    ) -> Mask:
+        return np.zeros(len(bags), bool)  # every fold drops the landmarks of its own bags
+
+    def _probed(self, targets: Targets, reserved: Mask, rng: np.random.Generator) -> Positions:
+        return thin_strata(targets.strata, targets.weights, _PROBED_BAGS, rng)[0]
+
+    def _plan(
+        self,
+        n_landmarks: int,
+        families: Codes,
+        targets: Targets,
+        reserved: Mask,
+        rng: np.random.Generator,
+    ) -> Plan:
+        plan = Plan.draw(0, families, targets.strata, reserved, _N_ANCHORS, rng)
+        return replace(plan, retained=np.arange(len(families)))
+
+    def _mix(self, training: Training, fits: Mapping[Learner, Fit]) -> Mixture:
+        importances = mixture.member_importances(training, fits)
+        is_single = [not each.uses_pooled and each.name != self._similarity for each in fits]
+        self.instance_say_ = float(importances[is_single].sum())
+        return mixture.mix_by_importance(training, fits, importances)
+
+    def _explained(self, scores: Floats, targets: Floats) -> float:
+        return float(roc_auc_score(targets[:, 0], scores[:, 0]))
+
+    def _describe_covariates(self) -> str:
+        assert self.stack_.covariates
+        without, with_them = self.stack_.covariates.explained
+        return (
+            f"Held out, the instances tell the marks apart with an AUC of {without:.2f}, and with "
+            f"the covariates {with_them:.2f}."
         )
-        check_cost(bags, training.plan, 1)
-        mixture, covariates = add_covariates(Mixture.fit(training, negatives), training)
-        scores, of_probes = np.split(mixture.held_out, [len(bags)])
-        rule = SizeRule.fit(bags.sizes, scores, is_labelled)
-        found = self._assess(rule.level(scores, bags.sizes), training.folds, negatives)
+
+    def _calibrate(self, training: Training, held_out: HeldOut, targets: Targets) -> None:
+        is_labelled = training.strata == _POSITIVE
+        scale = spread(held_out.bags[~is_labelled])
+        self.stack_, held_out = self.stack_.scaled(1 / scale), held_out.map(lambda a: a / scale)
+        negatives = training.strata == _REJECTED if targets.details.any() else None
+        small, self.piece_size_ = np.quantile(training.sizes, [0.1, 0.9], method="nearest").tolist()
+        self.largest_whole_ = self.piece_size_ + max(self.piece_size_ // 4, 8)
+        scores, of_probes = held_out.bags[:, 0].astype(float), held_out.probes[:, 0]
+        self.size_trend_ = sizes.size_trend(training.sizes, scores, is_labelled, small)
+        scores -= self.size_trend_.log_at(training.sizes)
+
+        folds = Folds(is_labelled, training.plan.families, Sides.of(training).folds)
+        found = self._assess(scores, folds, negatives)
+        self.found_signal_ = found.separable or (
+            folds.complete and is_promising(*rank_test(scores, is_labelled, folds.families))
+        )
         self.threshold_ = found.threshold
         # Laplace's rule: after n marks, the next bag like them may still be negative.
-        self.doubt_ = 1 / (len(np.unique(training.folds.families[is_labelled])) + 2)
+        shrinkage = 1 / (len(np.unique(folds.families[is_labelled])) + 2)
         if posterior := found.posterior:
             self.slope_ = _closest_slope(found.scores[~is_labelled], posterior.chances)
-            doubt = max(posterior.chance_of_none, 0 if found.separable else _DOUBT_OF_CHANCE)
-            self.doubt_ = max(self.doubt_, min(doubt, _MOST_DOUBT))
+            doubt = max(posterior.chance_of_none, 0 if found.separable else _SHRINKAGE_IF_CHANCE)
+            shrinkage = max(shrinkage, min(doubt, _MOST_SHRINKAGE))
         elif negatives is None:
             self.slope_ = _likeliest_slope(found.scores, is_labelled, self.prior_)
         else:
             self.slope_ = checked_sigmoid(found.scores, is_labelled, negatives)[0]
-        self.stack_, self.instance_say_ = (
-            replace(mixture.stack(training, found.scores), covariates=covariates),
-            mixture.instance_say,
+        self.probability_shrinkage_ = shrinkage
+
+        parents, probe_sizes = training.parents, training.probes.sizes
+        chances = np.where(is_labelled, 1.0, expit(self.slope_ * found.scores))[parents]
+        log_odds = self.slope_ * (
+            of_probes - self.size_trend_.log_at(probe_sizes) - self.threshold_
         )
-        self.size_rule_ = rule
-        if training.probes is not None:
-            sizes, parents = training.probes.sizes, training.parents
-            chances = np.where(is_labelled, 1.0, expit(self.slope_ * found.scores))[parents]
-            sides = _as_among_unlabelled(chances, is_labelled[parents])
-            log_odds = self.slope_ * (rule.level(of_probes, sizes) - self.threshold_)
-            self.size_rule_ = rule.for_small_bags(log_odds, sizes, *sides)
+        self.size_slopes_, self.size_odds_ = sizes.small_bag_curves(
+            log_odds, probe_sizes, small, *_as_among_unlabelled(chances, is_labelled[parents])
+        )
+
+    def _weight_of_single_instances(self) -> float:
+        return self.instance_say_
 
     def _decision(self, bags: Bags) -> Floats:
-        return self._answers(self.stack_.scores(bags), bags)["decision"]
+        return self._answer_block(bags, "decision")
 
     def _answers(self, scores: Floats, block: Bags) -> Columns:
-        log_odds = self.size_rule_.log_odds(
-            self._log_odds(scores, block),
-            block,
-            lambda pieces: self._log_odds(self.stack_.scores(pieces), pieces),
-        )
+        log_odds = self._log_odds(scores, block) * self.size_slopes_.at(block.sizes)
+        log_odds += self.size_odds_.log_at(block.sizes)
+        for at in np.flatnonzero(block.sizes > self.largest_whole_):
+            pieces = sizes.pieces_of(block[at], self.piece_size_)
+            own = {name: values[[at] * len(pieces)] for name, values in block.covariates.items()}
+            pieces = pieces.replace(covariates=own)
+            log_odds[at] = sizes.join_pieces(self._log_odds(self.stack_.scores(pieces), pieces))
         decision = log_odds / self.slope_
         return {"decision": decision, "probabilities": self.probabilities(decision)}
 
     def _log_odds(self, scores: Floats, block: Bags) -> Floats:
-        decision = self.size_rule_.level(scores[:, 0], block.sizes) - self.threshold_
+        decision = scores[:, 0] - self.size_trend_.log_at(block.sizes) - self.threshold_
         # Far from all the data the ridges give their intercepts, which may well be positive.
         decision[np.isneginf(decision)] = min(self.held_out_scores_.min(), 0) - 1
         return self.slope_ * decision
 
     def _instance_scores(self, bags: Bags) -> Floats:
         return self.stack_.instance_scores(bags, np.ones((len(bags), 1)))
+
+
+def _targets(is_labelled: Mask, negatives: Mask | None) -> Targets:
+    """Count a marked bag once, and a rejected one as much, until those outweigh the marked."""
+    is_rejected = np.zeros_like(is_labelled) if negatives is None else negatives
+    strata = np.select([is_labelled, is_rejected], [_POSITIVE, _REJECTED], _UNLABELLED)
+    n_unlabelled, n_marked, n_rejected = np.bincount(strata, minlength=3)
+    # Rejected bags lie near the marks, and alone would not show what the other bags are like.
+    unlabelled_share = 1 if n_rejected else _UNLABELLED_WEIGHT
+    by_stratum = (
+        unlabelled_share * n_marked / n_unlabelled,
+        1,
+        min(1, n_marked / max(n_rejected, 1)),
+    )
+    in_rounds = np.full(len(strata), negatives is not None)
+    return Targets(
+        is_labelled[:, None].astype(float), strata, np.take(by_stratum, strata), in_rounds
+    )
 
 
 def _likeliest_slope(scores: Floats, is_labelled: Mask, prior: float) -> float:

@@ -1,23 +1,21 @@
 """Find more like these: rank the unlabelled bags of the training data itself."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
-from sklearn.preprocessing import normalize
+from sklearn.preprocessing import StandardScaler, normalize
 
 from bagwise._arrays.labels import as_labels, encode_marks
-from bagwise._arrays.types import Codes, Floats, Mask
+from bagwise._arrays.types import Codes, Columns, Floats, Mask
 from bagwise.bags import Bags, as_bags
-from bagwise.blockwise import map_blocks
-from bagwise.core.neighbours import scores_and_similar
 from bagwise.embedding.pooling import pool_bags
+from bagwise.embedding.scaling import Scaler
 from bagwise.pairwise import nearest_neighbors
 from bagwise.parameters import SHARE
-from bagwise.pu.bounds import further_to_check
 from bagwise.pu.folds import Folds
 from bagwise.pu.held_out import (
     Assessment,
@@ -29,10 +27,15 @@ from bagwise.pu.held_out import (
 )
 from bagwise.pu.marks import as_negatives
 from bagwise.pu.pu_classifier import PUClassifier
+from bagwise.pu.stopping import Progress
 
-UNDECIDED = "undecided"
+# Nobody has read these bags, so neither word may be one that a reader gives to a rejected bag.
+UNDECIDED, UNLIKELY = "undecided", "unlikely"
+MARK_REJECTIONS = "Give those that you reject as `negatives`, to learn when you can stop."
+Similarities = Callable[[Codes, Codes], Floats]
+
 _N_NEIGHBOURS, _NEIGHBOUR_PULL = 5, 0.5
-_HITS_PER_MISS = 19  # to have found 95%
+_N_SIMILAR = 3
 _MOST_WITH_SIMILAR = 5000  # naming every bag's neighbours would take quadratic time
 
 
@@ -49,17 +52,31 @@ class Ranking:
     summary : str
         The finding, in a sentence or two.
     model : PU estimator
-        Fitted on all the bags.
-    most_remaining : int
-        A 95% upper bound on the positives among them, which holds even if the known ones were
-        found by reading down earlier rankings. Without `negatives`, that is all of them.
+        Fitted on all the bags. Where `Screening` ranks documents by their words, it has only
+        ``instance_scores``.
+    progress : Progress
+        The counts so far, and how many more bags to read.
     """
 
     table: dict[str, NDArray[Any]]
     positions: Codes
     summary: str
     model: Any
-    most_remaining: int
+    progress: Progress
+
+    @property
+    def can_stop(self) -> bool:
+        """Whether 95% of the positives have probably been found. It is a rule, and no guarantee."""
+        return self.progress.can_stop
+
+    @property
+    def most_remaining(self) -> int:
+        """A 95% upper bound on the positives in this ranking.
+
+        It holds even if the known ones were found by reading down earlier rankings. Until there
+        are as many rejections as positives, it is all of the bags.
+        """
+        return self.progress.most_remaining
 
 
 def rank_unlabelled(
@@ -74,8 +91,8 @@ def rank_unlabelled(
 ) -> Ranking:
     """Rank the unlabelled bags by out-of-fold score, and say how many can be positive.
 
-    A bag is called positive only if `prior` is given, or the marks show that some are. Otherwise
-    those that score like the known positives are "undecided".
+    The top bags are called positive, and the rest "unlikely", only if `prior` is given or the top
+    ones form a group of their own. Otherwise all are "undecided".
 
     Parameters
     ----------
@@ -120,34 +137,32 @@ def rank_unlabelled(
     auc, pvalue = rank_test(found.scores, is_labelled, folds.families)
     is_order = found.separable or (folds.complete and is_promising(auc, pvalue))
     is_decided = prior is not None or found.prior_interval[0] > 0
+    predictions = np.full(len(positions), UNDECIDED)
     if is_decided:
-        predictions = np.where(scores > 0, label, f"not {label}")
-    else:
-        doubtful = min(0.0, float(np.quantile(found.scores[is_labelled], 0.1, method="lower")))
-        predictions = np.where((scores < doubtful) & is_order, f"not {label}", UNDECIDED)
+        predictions = np.where(scores > 0, label, UNLIKELY)
     table = {"bag": checked.ids[positions], "prediction": predictions, "score": scores}
     if isinstance(model, PUClassifier):
         if is_decided or found.separable:
             # If there may be no positives at all, that is given even odds.
             table["probability"] = model.probabilities(scores)[:, 1] * (1 if is_decided else 0.5)
-        table |= _similar(model, checked, positions)
+        table |= nearest_hits(checked, positions, np.flatnonzero(is_labelled))
 
-    summary, most = found.summary(len(positions), prior is not None), len(positions)
+    rejections = np.empty(0) if rejected is None else found.scores[rejected]
+    progress = Progress.of(
+        found.scores[is_labelled], rejections, found.scores[positions], folds.independence
+    )
+    summary = found.summary(len(positions), prior is not None)
     if is_order and not found.separable and prior is None:
         summary = (
             f"The known positives outrank {auc:.0%} of the other bags, so read from the top. They "
             "are too few to say how many more there are."
         )
     if rejected is None:
-        summary += (
-            " Hits from a ranking are no fair sample: give the bags that you reject as "
-            "`negatives`, for a bound that holds anyway."
-        )
+        summary += f" {progress.advice('bag')} {MARK_REJECTIONS}"
     else:
-        most = round(found.prior_interval[1] * len(positions))
-        progress = _progress(found.scores, folds, rejected, most)
-        summary = progress if found.separable and prior is None else f"{summary} {progress}"
-    return Ranking(table, positions, summary, model, most)
+        finding = "" if found.separable and prior is None else summary
+        summary = f"{finding} {progress.advice('bag')} {progress.bound('bag')}".strip()
+    return Ranking(table, positions, summary, model, progress)
 
 
 def _fit_and_assess(
@@ -172,8 +187,8 @@ def _with_neighbours(model: PUClassifier, bags: Bags, unlabelled: Codes) -> Floa
     """
     scores = model.held_out_scores_.copy()
     top = unlabelled[np.argsort(-scores[unlabelled], kind="stable")[:_MOST_WITH_SIMILAR]]
-    scaler = model.stack_.members[0].references.scaler
-    means = normalize(scaler.transform_instances(pool_bags(bags, ("mean",))))
+    pooled = pool_bags(bags, ("mean",))
+    means = normalize(Scaler.fit(Bags([pooled])).transform_instances(pooled))
     count = min(_N_NEIGHBOURS, len(bags) - 1)
     nearest = nearest_neighbors(means[top], means, count, (top, np.arange(len(bags))))[1]
     pull = _NEIGHBOUR_PULL * (1 - model.instance_say_) ** 2
@@ -181,26 +196,19 @@ def _with_neighbours(model: PUClassifier, bags: Bags, unlabelled: Codes) -> Floa
     return scores
 
 
-def _similar(model: PUClassifier, bags: Bags, positions: Codes) -> dict[str, NDArray[Any]]:
-    top = positions[:_MOST_WITH_SIMILAR]
-    blocks = map_blocks(partial(scores_and_similar, model.stack_), bags[top], top)
-    similar = np.concatenate([ids for _, ids in blocks])
-    similar = np.pad(similar, ((0, len(positions) - len(similar)), (0, 0)), constant_values="")
-    return {f"similar_{number}": ids for number, ids in enumerate(similar.T, start=1)}
+def nearest_hits(
+    bags: Bags, positions: Codes, hits: Codes, similarities: Similarities | None = None
+) -> Columns:
+    """Return the columns ``similar_1`` and so on: the hits most like the bags at `positions`."""
+    top, measure = positions[:_MOST_WITH_SIMILAR], similarities or pooled_similarities(bags)
+    nearest = np.argsort(-measure(top, hits), axis=1, kind="stable")[:, :_N_SIMILAR]
+    ids = np.pad(
+        bags.ids[hits[nearest]], ((0, len(positions) - len(top)), (0, 0)), constant_values=""
+    )
+    return {f"similar_{number}": column for number, column in enumerate(ids.T, start=1)}
 
 
-def _progress(scores: Floats, folds: Folds, rejected: Mask, most: int) -> str:
-    """Say how far a search has come, and what would finish it."""
-    hits, unchecked = scores[folds.is_labelled], scores[~folds.is_labelled & ~rejected]
-    text = (
-        f"Fair sample or not, with 95% confidence at most {most:,} of the {len(unchecked):,} "
-        "unchecked bags are positive, so you have found at least "
-        f"{100 * len(hits) // (len(hits) + most)}%."
-    )
-    if most <= (goal := len(hits) // _HITS_PER_MISS):
-        return text
-    count = further_to_check(hits, scores[rejected], unchecked, goal, folds.independence)
-    return (
-        f"{text} Go on from the top, marking hits and rejections: it takes about {count:,} more "
-        "without a hit to reach 95%."
-    )
+def pooled_similarities(bags: Bags) -> Similarities:
+    """Compare bags by the cosine of their features' standardised means, maxima and minima."""
+    pooled = normalize(StandardScaler().fit_transform(pool_bags(bags)))
+    return lambda rows, columns: pooled[rows] @ pooled[columns].T

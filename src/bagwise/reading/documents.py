@@ -2,48 +2,57 @@
 
 import copy
 import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from bagwise.io.contents import Contents
+from bagwise.bags import Bags
+from bagwise.io.contents import Rows
+from bagwise.reading.bag_column import BagColumn
+from bagwise.reading.groups import joined_groups
+from bagwise.reading.near_copies import find_near_copies
 from bagwise.tables import column_names
-from bagwise.tables.column_names import columns_named
-from bagwise.tables.feature_columns import requested_columns
-from bagwise.tables.long_table import other_columns, read_roles
-from bagwise.tables.options import ReadOptions
+from bagwise.tables.column_names import columns_named, find_column, name_key
+from bagwise.tables.columns import Column, Columns, KeyedTable
+from bagwise.tables.options import NEAR_COPIES, ReadOptions
+from bagwise.tables.records import RECORD_FIELDS, RECORD_IDS, content_id, without_placeholder
 from bagwise.tables.remarks import Remarks, quoted
-from bagwise.tables.roles import find_roles
-from bagwise.tables.table import Table, cell_text, is_blank
+from bagwise.tables.schema import DECLARED, GIVEN, NAMED
+from bagwise.tables.table import Table, Texts, cell_text, is_blank
 
-_TEXT = (
-    *("title", "primarytitle", "articletitle", "documenttitle", "headline"),
-    *("abstract", "abstractnote", "summary", "text", "fulltext", "body", "content"),
-)
+MADE_IDS = "guessed, as no column names the documents"
+_TEXT = column_names.TITLE + column_names.BODY
 _SAMPLED_ROWS = 200
 _MIN_WORDS = 5  # on average, in a column that no name marks as text
+_LONG_TEXT = 20  # words, on average
+_MOST_SCORES = 8  # beside titles and abstracts; more columns of numbers are their embedding
 
 
-def text_columns(table: Table, options: ReadOptions) -> list[int]:
+def find_text(rows: Rows, ignored: set[int], options: ReadOptions) -> list[int]:
     """List the columns of prose if the table holds documents, and none if it holds features."""
-    fitted = getattr(options.model, "encoder_", None)
+    table, fitted = rows.table, getattr(options.model, "encoder_", None)
     encoder = options.encoder or fitted
+    if rows.matrix or rows.files or rows.labels:
+        return []
     if options.model is not None and getattr(fitted, "kind", None) != "documents":
         return []
     if encoder is None and not columns_named(table.header, _TEXT):
         return []
-    roles = {column_names.find_column(table.header, name) for name in options.named_columns}
-    taken = roles | requested_columns(table, "ignore_columns", options)
+    taken = ignored | options.given_columns("named_columns", table.header)
     samples = {at: _sample(cells) for at, cells in enumerate(table.columns) if at not in taken}
     numbers = {
         at: cells.str.replace(",", ".").cast(pl.Float64, strict=False)
         for at, cells in samples.items()
     }
     words = [at for at in samples if 2 * numbers[at].null_count() > len(samples[at])]
-    kept = sorted(requested_columns(table, "keep_columns", options))
+    kept = sorted(options.listed_columns("keep_columns", table.header))
     named = [at for at in columns_named(table.header, _TEXT) if at in words]
     if encoder is None:
         measured = [
@@ -53,13 +62,19 @@ def text_columns(table: Table, options: ReadOptions) -> list[int]:
         ]
         ids = columns_named(table.header, column_names.BAG)[:1]
         has_bags = any(not table.columns[at].is_unique().all() for at in ids)
-        # A year or a count of citations makes no table of features.
-        if any(has_bags or (cells % 1 > 0).any() for cells in measured):
+        # A year, a count of citations or a search's score makes no table of features.
+        has_abstracts = any("abstract" in name_key(table.header[at]) for at in named)
+        n_measured = sum(bool((cells % 1 > 0).any()) for cells in measured)
+        if (has_bags and measured) or n_measured > (_MOST_SCORES if has_abstracts else 0):
             return []
     if not set(kept) <= set(words):
         return []
+    recalled = options.recalled_columns("keep_columns", table.header)
+    if recalled and len(recalled) == len(options.recalled["keep_columns"]):
+        return list(dict.fromkeys(recalled + kept))  # all that the model's documents were made of
     prose = [at for at in words if _mean_words(samples[at]) >= _MIN_WORDS]
-    if not (chosen := kept or named or prose) and fitted is None and encoder is not None:
+    chosen = list(dict.fromkeys(named + kept)) or prose
+    if not chosen and fitted is None and encoder is not None:
         raise ValueError(
             "`encoder` is for photographs, documents or proteins, but no column holds text. "
             "Name one with `keep_columns`."
@@ -67,54 +82,136 @@ def text_columns(table: Table, options: ReadOptions) -> list[int]:
     return chosen
 
 
-def read_documents(
-    table: Table, texts: list[int], options: ReadOptions, remarks: Remarks
-) -> Contents:
-    """Encode each document: the cells of `texts`, in all rows that have its id, as paragraphs."""
-    if options.bag_column is None and not columns_named(table.header, column_names.BAG):
-        table, options = _with_ids(table, options, remarks)
-    ignored = requested_columns(table, "ignore_columns", options)
-    roles = find_roles(table, ignored | set(texts), replace(options, model=None), remarks)
-    settled = replace(options, bag_column=roles.bag + 1)  # ids that never repeat are no surprise
-    grouping, groups, per_bag = read_roles(table, roles, settled, remarks)
-    paragraphs: list[list[str]] = [[] for _ in grouping.ids]
-    for bag, *cells in zip(grouping.bag_of_row, *(table.columns[at] for at in texts), strict=True):
-        paragraphs[bag] += [text for cell in cells if (text := cell_text(cell).strip())]
-    has_text = np.array([bool(own) for own in paragraphs])
-    empty = np.array(grouping.ids)[~has_text].tolist()
+def with_ids(rows: Rows, texts: list[int], ignored: set[int]) -> tuple[Rows, BagColumn]:
+    """Find the column that names the documents, or else add one."""
+    if (at := _id_column(rows.table, ignored | set(texts))) is not None:
+        return rows, BagColumn(at, NAMED if rows.bag is None else DECLARED)
+    return _with_content_ids(rows, texts), BagColumn(len(rows.table.columns), MADE_IDS)
+
+
+def _id_column(table: Table, taken: set[int]) -> int | None:
+    """Prefer a usual name, then a database's own id, then any id that never repeats."""
+    free = ["" if at in taken else name for at, name in enumerate(table.header)]
+    if find_column(free, "UT") is not None:  # Web of Science keeps keywords under 'ID'
+        free = ["" if name == "ID" else name for name in free]
+    has_titles = bool(columns_named(table.header, column_names.TITLE))
+    for at in columns_named(free, column_names.BAG):
+        # Databases give a paper's field under 'Subject', and where it came from under 'File'.
+        if not has_titles or name_key(free[at]) not in ("subject", "file") or _is_key(table, at):
+            return at
+    others = [at for at, n in enumerate(free) if name_key(n).endswith("id") and "uthor" not in n]
+    for at in (*columns_named(free, RECORD_IDS), *others):
+        if _is_key(table, at):
+            return at
+    return None
+
+
+def _is_key(table: Table, at: int) -> bool:
+    return table.columns[at].is_unique().all() and not is_blank(table.columns[at]).any()
+
+
+def _with_content_ids(rows: Rows, texts: list[int]) -> Rows:
+    """Add a last column that names each row by its words. Exact copies are numbered."""
+    table, ids = rows.table, []
+    seen: Counter[str] = Counter()
+    for cells in zip(*(table.columns[at] for at in texts[:2]), strict=True):
+        seen[id_ := content_id(*(without_placeholder(cell_text(cell)) for cell in cells))] += 1
+        ids.append(id_ if seen[id_] == 1 else f"{id_}-{seen[id_]}")
+    wider = replace(table, columns=[*table.columns, pl.Series(ids)], names=[*table.header, ""])
+    return replace(rows, table=wider)
+
+
+def assign_text(texts: list[Column], columns: Columns) -> None:
+    """Give the columns of prose their role."""
+    for column in texts:
+        kept = columns.options.listed_columns("keep_columns", column.owner.table.header)
+        reason = NAMED if name_key(column.header) in _TEXT else "guessed, as it holds sentences"
+        columns.assign([column], "text", GIVEN if column.at in kept else reason)
+        if kept:
+            columns.remember("keep_columns", column)
+
+
+def encode_documents(
+    data: KeyedTable, columns: Columns, groups: Texts | None, remarks: Remarks
+) -> tuple[Bags, dict[str, NDArray[np.object_]]]:
+    """Return the bags, and their records. A document's cells of text are its paragraphs."""
+    ids = columns.ids
+    texts = [column for column, role in columns.roles.items() if role == "text"]
+    paragraphs: list[list[str]] = [[] for _ in ids]
+    for bag, *cells in zip(data.rows.bag_of_row, *(c.cells for c in texts), strict=True):
+        paragraphs[bag] += [
+            text for cell in cells if (text := without_placeholder(cell_text(cell)))
+        ]
+    records = {field: _field(data, field) for field in RECORD_FIELDS}
+    joined = ("\n\n".join(dict.fromkeys(own)).replace("\xa0", " ") for own in paragraphs)
+    records["text"] = np.array([normalize("NFC", text) for text in joined], object)
+    has_text = records["text"] != ""
+    if not has_text.any():
+        raise ValueError(f"No row has any text in column {quoted(c.name for c in texts)}.")
+    empty = ids[~has_text].tolist()
     remarks.warn_about_each(f"Left out {len(empty):,} document(s) with no text", empty)
-    documents = {
-        id_: "\n\n".join(dict.fromkeys(own))
-        for id_, own in zip(grouping.ids, paragraphs, strict=True)
-        if own
-    }
-    bags = _encode(documents, None if groups is None else groups[has_text], options)
-    remarks.note(f"Documents are in column {quoted(map(table.name, texts))}.")
+    records = {field: values[has_text] for field, values in records.items()}
+    ids, groups = ids[has_text], None if groups is None else groups[has_text]
+    groups = with_near_copies(records["text"], ids, groups, columns, remarks)
+    bags = _encode(dict(zip(ids.tolist(), records["text"], strict=True)), groups, columns.options)
     remarks.note(f"Instances are {bags.encoder.describe()}.")
-    columns = other_columns(table, grouping, {*texts, *(ignored - {roles.split})})
-    return Contents(
-        bags,
-        None if per_bag["y"] is None else per_bag["y"][has_text],
-        "table of documents",
-        bag_columns={name: cells[has_text] for name, cells in columns.items()},
-        group_column=per_bag["group_column"],
-    )
+    if columns.options.model is None and all(
+        name_key(c.header) in column_names.TITLE for c in texts
+    ):
+        longer = [c.name for c in columns.free(data) if _mean_words(_sample(c.cells)) > _LONG_TEXT]
+        remarks.warn_about_each("Only titles are read. `keep_columns` adds the text of", longer)
+    columns.assign(columns.free(data), "unused", "documents are judged by their text alone")
+    return bags, records
 
 
-def _with_ids(table: Table, options: ReadOptions, remarks: Remarks) -> tuple[Table, ReadOptions]:
-    """Name documents by a column such as ``record_id`` that never repeats, or else by number."""
-    for at, (name, cells) in enumerate(zip(table.header, table.columns, strict=True)):
-        if (
-            column_names.name_key(name).endswith("id")
-            and cells.is_unique().all()
-            and not is_blank(cells).any()
-        ):
-            return table, replace(options, bag_column=at + 1)
+def _field(data: KeyedTable, field: str) -> NDArray[np.object_]:
+    """Return each document's title, DOI or the like. Two titles under one id are refused."""
+    table, rows = data.table, data.rows
+    values, first_rows = np.full(len(rows.ids), "", object), {}
+    for at in columns_named(table.header, RECORD_FIELDS[field])[:1]:
+        for row, (bag, cell) in enumerate(zip(rows.bag_of_row, table.columns[at], strict=True)):
+            if not (text := cell_text(cell).strip()):
+                continue
+            if not values[bag]:
+                values[bag], first_rows[bag] = text, row
+            elif field == "title" and name_key(text) != name_key(values[bag]):
+                raise ValueError(
+                    f"The id {rows.ids[bag]!r} has two titles: {values[bag][:60]!r} in "
+                    f"{table.where(first_rows[bag])}, and {text[:60]!r} in {table.where(row)}. "
+                    "Give each paper an id of its own, name a better column with `bag_column`, or "
+                    "leave this one out with `ignore_columns`, and ids are made from the text."
+                )
+    return values
+
+
+def texts_of_files(source: Any, bags: Bags) -> Iterator[str]:
+    """Yield the text of each bag that was made from a folder of documents."""
+    from bagwise.encoders.documents import read_document
+    from bagwise.encoders.files import list_files
+
+    files = list_files(Path(source).expanduser())
+    return (read_document(files[id_], bags.encoder.encoding) for id_ in bags.ids)
+
+
+def with_near_copies(
+    texts: Iterable[str], ids: Texts, groups: Texts | None, columns: Columns, remarks: Remarks
+) -> Texts | None:
+    """Return groups that also hold near copies together. A search tests nothing, and needs none."""
+    from bagwise.encoders.text_encoders import is_passages_only
+
+    if NEAR_COPIES in columns.options.ignore_columns or is_passages_only():
+        return groups
+    firsts = find_near_copies(list(texts))
+    if not len(copies := np.flatnonzero(firsts != np.arange(len(ids)))):
+        return groups
     remarks.warn(
-        "No column is named 'id', so documents are numbered from 1; `bag_column` names one."
+        f"{len(copies):,} of the {len(ids):,} documents are near copies of others, as "
+        f"{str(ids[copies[0]])!r} is of {str(ids[firsts[copies[0]]])!r}. Copies form a group, so "
+        "that none is tested after another has trained the model. "
+        f"`ignore_columns` {NEAR_COPIES} turns this off."
     )
-    numbers = pl.Series(np.arange(table.n_rows) + 1)
-    return replace(table, columns=[*table.columns, numbers], names=[*table.header, "id"]), options
+    columns.schema.describe_source("group", "near copies", "guessed from their words")
+    return joined_groups(ids[firsts], groups, ids)
 
 
 def _encode(documents: dict[str, str], groups: Any, options: ReadOptions) -> Any:
@@ -138,4 +235,4 @@ def _sample(cells: pl.Series) -> pl.Series:
 
 
 def _mean_words(cells: pl.Series) -> float:
-    return float(cells.str.count_matches(r"\S+").to_numpy().mean())
+    return float(cells.str.count_matches(r"\S+").sum()) / max(len(cells), 1)

@@ -6,24 +6,27 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from bagwise._runtime.messages import warn
 from bagwise.bags import Bags
-from bagwise.io.contents import Contents
-from bagwise.io.label_table import attach_labels, options_for_data, read_label_tables
+from bagwise.io.contents import Contents, Rows
 from bagwise.io.merging import merge_groups
-from bagwise.io.multilabel import settle_listed_labels
 from bagwise.io.table_files import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
+from bagwise.reading.assembly import assemble
 from bagwise.reading.groups import with_groups
+from bagwise.reading.label_tables import LabelTables, read_label_tables
+from bagwise.reading.leaks import without_leaks
 from bagwise.reading.sources import existing, own_tables, read_source
 from bagwise.reading.subsets import is_test, take_subset
-from bagwise.reading.targets import looks_measured, with_covariates, with_targets
+from bagwise.reading.targets import with_covariates, with_targets
+from bagwise.reading.transforms import transformed
 from bagwise.tables.column_names import find_column
-from bagwise.tables.leaks import honest_columns
 from bagwise.tables.options import ReadOptions
 from bagwise.tables.remarks import Remarks, naming, quoted
-from bagwise.tables.splits import find_split
+
+_REMEMBERED_SWITCHES = ("merge_groups", "exact_labels", "drop_incomplete")
 
 
 def read_bags(
@@ -35,6 +38,7 @@ def read_bags(
     bag_column: str | int | None = None,
     label_column: str | int | Sequence[str] | None = None,
     group_column: str | int | None = None,
+    site_column: str | int | None = None,
     split_column: str | None = None,
     task: str | None = None,
     time_column: str | None = None,
@@ -52,6 +56,9 @@ def read_bags(
     merge_groups: bool | None = None,
     features_key: str | None = None,
     transpose: bool | None = None,
+    transform: str | None = None,
+    cofactor: float | None = None,
+    drop_incomplete: bool = False,
     encoder: Any = None,
     model: Any = None,
 ) -> tuple[Bags, NDArray[Any] | None]:
@@ -60,9 +67,9 @@ def read_bags(
     Parameters
     ----------
     source : path, pandas or polars data frame, or AnnData
-        A long table (CSV, TSV, Parquet, xlsx), a .npz, .h5ad, zarr, ARFF, KEEL, C4.5 or MATLAB
-        file, a folder with one .h5, .npy, .pt or .csv file per bag, or photographs, documents (in
-        files or a table) or FASTA.
+        A table with a row for each instance (CSV, TSV, Parquet, xlsx, JSON Lines); a .npz, .h5ad,
+        zarr, ARFF, KEEL, C4.5 or MATLAB file; a folder with one .h5, .npy, .pt, .csv, .fcs or .h5ad
+        file or one 10x matrix per bag; or photographs, documents, references or FASTA.
     labels : path or list of paths, optional
         Tables of labels and groups, with a row for each bag or for each patient. They replace the
         source's own labels.
@@ -73,6 +80,9 @@ def read_bags(
     bag_column, label_column, group_column : str or int, optional
         A column's name, or its number from 1. By default they are found by name. In a multi-label
         file, `label_column` takes that one label against the rest; a list names 0/1 columns.
+    site_column : str or int, optional
+        Holds where each bag was made, such as its hospital or scanner, for ``bags.sites``. By
+        default it is found by name, or in TCGA barcodes.
     split_column : str, optional
         Holds each bag's part of your own split: train or test, a fold, or a site.
     task : {"classification", "regression", "survival", "multilabel", "auto"}, optional
@@ -105,11 +115,20 @@ def read_bags(
         AnnData's "raw" or a key of its ``obsm`` or ``layers``.
     transpose : bool, optional
         Whether MATLAB bags hold their instances in columns, if the sizes do not show it.
+    transform : {"arcsinh", "log-normalise", "none"}, optional
+        "arcsinh" suits a cytometer's intensities, and is the default for FCS files.
+        "log-normalise" scales each instance's counts to a total of 10,000 and takes log(1 + count);
+        it is the default for 10x matrices and for AnnData that holds counts.
+    cofactor : float, optional
+        Values are divided by this before arcsinh. The default is 150 for FCS files of flow
+        cytometry, and else 5.
+    drop_incomplete : bool, default=False
+        Leave out the instances that have an empty, NaN or infinite feature, and count them.
     encoder : str or encoder, optional
         For photographs, documents and proteins: see `bagwise.encoders`.
     model : fitted estimator, optional
-        Read as this model's training data was read: its features, encoder, column options and
-        class spellings.
+        Read as this model's training data was read: its features, encoder and transform, the
+        roles of its columns, and its class spellings.
 
     Returns
     -------
@@ -134,39 +153,33 @@ def read_contents(source: Any, **keywords: Any) -> Contents:
     paths = [existing(path) for path in options.labels] or own_tables(source)
     tables = read_label_tables(paths, options, remarks)
     with naming(source):
-        contents = read_source(source, options_for_data(tables, options), remarks)
-        contents = _without_leaks(contents, options, remarks)
-    fitted_groups = contents.bags.groups
-    if tables:
-        contents = _without_leaks(
-            attach_labels(contents, tables, options, remarks), options, remarks
-        )
-    _refuse_unused_columns(contents, options)
-    remarks.used_columns.update(
-        name
-        for name in contents.bag_columns
-        if find_column(options.bag_level, name, False) is not None
-    )
-    if options.task != "auto" or contents.y is None or not looks_measured(contents.y):
-        contents = settle_listed_labels(contents, options, remarks)  # 2,5 may be one number
-    contents = replace(contents, split=find_split(contents.bag_columns, options, remarks))
-    contents = with_groups(contents, options, remarks)
-    if contents.bags.encoder is not None and contents.bags.groups is not fitted_groups:
+        found = read_source(source, _for_reader(tables, options), remarks)
+    if isinstance(found, Contents):
+        if found.task == "survival" and options.model is None:  # a bag file of times and events
+            options = replace(options, task=found.task)
+        if tables:  # a column that repeats the file's own labels is no feature for others either
+            found = without_leaks(found, options, remarks)
+    contents = assemble(found, source, tables, options, remarks)
+    contents = with_targets(with_covariates(contents, options), options, remarks)
+    contents = without_leaks(contents, options, remarks)
+    usual = (found.transform, found.cofactor) if isinstance(found, Rows) else (None, None)
+    with naming(source):
+        bags = transformed(contents.bags, usual, options, contents.schema, remarks)
+    encoded_groups = found.bags.groups if isinstance(found, Contents) else bags.groups
+    contents = with_groups(replace(contents, bags=bags), options, remarks)
+    if bags.encoder is not None and not np.array_equal(contents.bags.groups, encoded_groups):  # type: ignore[arg-type]
         from bagwise.encoders.splits import refit_by_groups
 
         contents = replace(contents, bags=refit_by_groups(contents.bags))
     contents = take_subset(contents, options.subset, remarks)
-    is_merged = contents.bags.provenance.get("options", {}).get("merge_groups")
-    if options.merge_groups and not is_merged:
+    if options.merge_groups and not bags.provenance.get("options", {}).get("merge_groups"):
         contents = merge_groups(contents, remarks)
-    contents = with_targets(with_covariates(contents, options, remarks), options, remarks)
-    if unused := [name for name in contents.bag_columns if name not in remarks.used_columns]:
-        remarks.note(f"Unused columns: {quoted(unused, 40)}.")
+    left_out = contents.schema.describe_left_out()
     return replace(
         contents,
-        bags=_with_options(contents.bags, options, remarks),
-        notes=(*contents.notes, *remarks.notes),
-        warnings=(*contents.warnings, *dict.fromkeys(remarks.warnings)),
+        bags=_with_schema(contents, options),
+        notes=tuple(dict.fromkeys([*contents.notes, *remarks.notes])),
+        warnings=tuple(dict.fromkeys([*contents.warnings, *left_out, *remarks.warnings])),
     )
 
 
@@ -206,7 +219,10 @@ def _settled(source: Any, options: ReadOptions) -> ReadOptions:
         "merge_groups" in options.recalled if options.merge_groups is None else options.merge_groups
     )
     is_exact = options.exact_labels or "exact_labels" in options.recalled
-    options = replace(options, merge_groups=merges, exact_labels=is_exact)
+    if options.drop_incomplete and suffix in (".npz", ".mat"):
+        raise ValueError(f"`drop_incomplete` does not apply to a {suffix} file.")
+    drops = options.drop_incomplete or "drop_incomplete" in options.recalled
+    options = replace(options, merge_groups=merges, exact_labels=is_exact, drop_incomplete=drops)
     return options if options.model is None else _as_for_model(options)
 
 
@@ -229,29 +245,18 @@ def _as_for_model(options: ReadOptions) -> ReadOptions:
     return replace(options, covariates=fitted, **own)
 
 
-def _with_options(bags: Bags, options: ReadOptions, remarks: Remarks) -> Bags:
+def _for_reader(tables: LabelTables, options: ReadOptions) -> ReadOptions:
+    """Keep a reader from looking for the labels where a table of labels has them."""
+    wanted = options.label_column
+    is_elsewhere = wanted and any(find_column(t.header, wanted) is not None for _, t in tables)
+    return replace(options, label_column=None) if is_elsewhere else options
+
+
+def _with_schema(contents: Contents, options: ReadOptions) -> Bags:
     """Record how the bags were read, so that a model of them reads new data in the same way."""
-    switches = {name: [True] for name in ("merge_groups", "exact_labels") if getattr(options, name)}
-    used = bags.provenance.get("options", {}) | remarks.options | switches
-    return bags.replace(provenance=bags.provenance | {"options": used}) if used else bags
-
-
-def _without_leaks(contents: Contents, options: ReadOptions, remarks: Remarks) -> Contents:
-    bags, y = contents.bags, contents.y
-    if bags.is_lazy or bags.encoder is not None:
-        return contents
-    kept = honest_columns(bags.instances, bags.offsets, bags.feature_names, y, options, remarks)
-    return replace(contents, bags=bags.take_features(kept))
-
-
-def _refuse_unused_columns(contents: Contents, options: ReadOptions) -> None:
-    """An option that did nothing would leave the user believing, say, that patients stay apart."""
-    unused = None
-    if options.group_column is not None and contents.bags.groups is None:
-        unused = "group_column"
-    if options.label_column is not None and contents.y is None and not contents.task:
-        unused = "label_column"
-    if unused:
-        raise ValueError(
-            f"This data has no column for `{unused}`. Give a table that has it with `labels`."
-        )
+    bags, schema = contents.bags, contents.schema
+    schema.options |= {name: [True] for name in _REMEMBERED_SWITCHES if getattr(options, name)}
+    if options.features_key is not None:
+        schema.remember("features_key", options.features_key)
+    stored = bags.provenance.get("options", {}) | schema.options
+    return bags.replace(provenance=bags.provenance | {"options": stored}) if stored else bags

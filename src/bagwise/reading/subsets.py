@@ -9,17 +9,16 @@ from bagwise._arrays.targets import has_target
 from bagwise._arrays.types import Mask
 from bagwise._runtime.messages import warn
 from bagwise.io.contents import Contents
-from bagwise.tables.column_names import is_test_part, side_of
+from bagwise.tables.column_names import side_of
 from bagwise.tables.remarks import Remarks, quoted
+from bagwise.tables.splits import use_of_each
 
 
 def is_test(contents: Contents) -> Mask:
     """Mark the bags that the split sets aside for testing."""
     if contents.split is None:
         return np.zeros(len(contents.bags), bool)
-    parts = set(contents.split.tolist())
-    tested = filter(is_test_part, parts) if "train" in parts else ["test"]  # sites are no sides
-    return np.isin(contents.split, list(tested))
+    return use_of_each(contents.split) == "test"
 
 
 def take_subset(contents: Contents, subset: Sequence[str], remarks: Remarks) -> Contents:
@@ -29,36 +28,42 @@ def take_subset(contents: Contents, subset: Sequence[str], remarks: Remarks) -> 
     if contents.split is None:
         raise ValueError("There is no split for `subset`. Name its column with `split_column`.")
     wanted = [side_of(str(part)) or str(part) for part in subset]
-    parts = sorted(set(contents.split.tolist()) - {""})
+    # "test" takes every test set, and "train" the unmarked bags beside them.
+    uses = use_of_each(contents.split)
+    parts = sorted({*contents.split.tolist(), *uses.tolist()} - {"", "unused", "fold"})
     if unknown := [part for part in wanted if part not in parts]:
         raise ValueError(f"The split has no part {quoted(unknown)} for `subset`: {quoted(parts)}.")
-    chosen = np.isin(contents.split, wanted)
+    chosen = np.isin(contents.split, wanted) | np.isin(uses, [*{*wanted} - {*contents.split}])
     remarks.note(f"Kept the {chosen.sum():,} of {len(chosen):,} bags marked {quoted(wanted)}.")
     return _take(contents, chosen)
 
 
 def without_test_bags(contents: Contents) -> Contents:
-    """Leave out the bags that are marked test, or as anything else beside train and val."""
-    held_out, groups, split = is_test(contents), contents.bags.groups, contents.split
+    """Leave out the bags that the split marks for testing, or for no use at all.
+
+    A bag with neither a label nor a mark stays: it is only unlabelled.
+    """
+    groups, split = contents.bags.groups, contents.split
     if split is None:
         return contents
-    if "train" in split:
-        held_out = ~np.isin(split, ["train", "val", ""])
-    if not held_out.any():
+    uses = use_of_each(split)
+    is_labelled = np.ones(len(split), bool) if contents.y is None else has_target(contents.y)
+    is_unmarked = (split == "") & ((uses == "fold").any() | ~is_labelled | (split == "").all())
+    held_out, left_out = uses == "test", np.isin(uses, ["test", "unused"]) & ~is_unmarked
+    if not left_out.any():
         return contents
-    usable = ~held_out if contents.y is None else ~held_out & has_target(contents.y)
-    if not usable.any():
-        raise ValueError("Every labelled bag is marked test. To fit on them, give `subset` test.")
-    marks = " or ".join(np.unique(split[held_out]))
+    if not (is_labelled & ~left_out).any():
+        raise ValueError("No labelled bag is marked for training. `subset` chooses other parts.")
+    marks = " or ".join(mark or "with a blank" for mark in np.unique(split[left_out]))
     warn(
-        f"Left out the {held_out.sum():,} bag(s) marked {marks}; `subset` chooses the parts to use."
+        f"Left out the {left_out.sum():,} bag(s) marked {marks}; `subset` chooses the parts to use."
     )
-    if groups is not None and len(shared := np.intersect1d(groups[held_out], groups[~held_out])):
+    if groups is not None and len(shared := np.intersect1d(groups[held_out], groups[~left_out])):
         warn(
             f"Group {quoted(shared)} has bags marked test and bags that are trained on, so a score "
             "on those test bags will be too high."
         )
-    return _take(contents, ~held_out)
+    return _take(contents, ~left_out)
 
 
 def _take(contents: Contents, chosen: Mask) -> Contents:

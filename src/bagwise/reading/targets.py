@@ -14,77 +14,110 @@ from bagwise._arrays.covariates import CATEGORY, NUMBER
 from bagwise._arrays.labels import is_missing, spelling_key
 from bagwise._arrays.types import Floats
 from bagwise.io.contents import Contents
+from bagwise.reading.several_labels import one_of_several, without_listed_labels
 from bagwise.tables.column_names import find_column
-from bagwise.tables.label_text import is_missing_mark, unify_labels
+from bagwise.tables.label_text import unify_labels, without_missing_marks
 from bagwise.tables.numbers import as_number, parse_numbers
 from bagwise.tables.options import ReadOptions
 from bagwise.tables.remarks import Remarks, quoted
+from bagwise.tables.table import Texts
 
 _MOST_GRADES = 10
+_MOST_CODES = 30
 _MOST_UNITS = 3
 _WITH_UNIT = re.compile(r"(.*\d)\s*((?:[%°]|[^\W\d_])\D*)")
 _NO_LABELS = ("none", "-", "[]")
+_NO_AMOUNT = (
+    "Write a plain number in one unit (for a bound such as >2000, the bound itself), or clear the "
+    "cell to leave that bag unlabelled. If the labels are classes, set `task` to classification."
+)
 
-Texts = NDArray[np.str_]
 
-
-def with_covariates(contents: Contents, options: ReadOptions, remarks: Remarks) -> Contents:
+def with_covariates(contents: Contents, options: ReadOptions) -> Contents:
     """Give the bags the columns named in `covariates`. Those of a model may be in the bags."""
     bags, found = contents.bags, {}
     kinds = getattr(options.model, "provenance_", {}).get("covariates", {})
+    names = contents.schema.names("covariate")
     for wanted in options.covariates:
-        if _name_of(contents, wanted) is None and (wanted in bags.covariates or wanted in kinds):
-            continue
-        name = _required(contents, wanted, "covariates")
-        if name == remarks.label_column or name in target_columns(contents, options):
+        if (at := find_column(names, wanted, by_number=False)) is None:
+            if wanted in bags.covariates or wanted in kinds:
+                continue
+            raise ValueError(
+                f"There is no column {wanted!r} for `covariates`. The columns with one value for "
+                f"each bag are {quoted(contents.bag_columns, 12) or 'none'}."
+            )
+        if (name := names[at]) in contents.schema.names("label"):
             raise ValueError(f"Column {name!r} cannot be both the target and a covariate.")
-        cells, key = _cleared(contents.bag_columns[name]), wanted if wanted in kinds else name
-        kind = kinds.get(wanted) or _kind_of(cells)
-        found[key] = _numbers(cells, bags.ids, name, options) if kind == NUMBER else cells
-        remarks.note(f"Column {name!r} is a covariate: a {kind}.")
+        cells = without_missing_marks(contents.bag_columns[name])
+        is_number = (kinds.get(wanted) or _kind_of(cells)) == NUMBER
+        values = _numbers(cells, bags.ids, name, options) if is_number else cells
+        found[wanted if wanted in kinds else name] = values
     return replace(contents, bags=bags.replace(covariates=bags.covariates | found))
 
 
 def with_targets(contents: Contents, options: ReadOptions, remarks: Remarks) -> Contents:
-    """Make `y` what the task learns from. With a model, the data need not have it."""
+    """Settle the kind of target, and make `y` of that kind. With a model there need be none.
+
+    Where the labels can be read in two ways, the result has a `label_question` in their place.
+    """
     y, task = contents.y, contents.task or options.task
-    if task == "auto" and y is not None and looks_measured(y):
-        task = "regression"
-        remarks.warn(
-            "The labels are measurements, so this is a regression. To make a class of each value, "
-            "set `task` to classification."
-        )
     if task == "survival":
         return replace(contents, y=_survival(contents, options, remarks), task=task)
     if task == "multilabel":
         return _with_label_matrix(contents, options, remarks)
-    if task == "regression" and y is not None:
-        column = remarks.label_column or "label"
-        if y.dtype.kind == "U":
-            y = _numbers(_without_unit(_cleared(y), 1), contents.bags.ids, column, options)
-        y = targets.as_numbers(y, contents.bags.ids, column)
-        if options.model is None and len(values := np.unique(y[~np.isnan(y)])) == 1:
-            raise ValueError(
-                f"Column {column!r} is constant: bag {str(contents.bags.ids[y == values][0])!r} "
-                f"and all others have {values[0]:g}, so there is nothing to learn."
-            )
-    return replace(contents, y=y, task=task if task == "regression" else None)
+    if y is None:
+        return replace(contents, task=task if task == "regression" else None)
+    if y.ndim == 2:
+        return one_of_several(contents, options, remarks)
+    column = next(iter(contents.schema.names("label")), "label")
+    if task == "auto" and (task := kind_of_labels(y, column)) is None:
+        question = (
+            f"The whole numbers in column {column!r} could be classes or amounts. Set `task` to "
+            "classification to make a class of each, or to regression to predict them as amounts."
+        )
+        return replace(contents, y=None, label_question=question)
+    if task != "regression":
+        return without_listed_labels(contents, options, remarks)
+    if options.task == "auto":
+        remarks.warn(
+            "The labels are measurements, so this is a regression: numbers are predicted. To make "
+            "a class of each value, set `task` to classification."
+        )
+    if y.dtype.kind == "U":
+        cells = _without_unit(without_missing_marks(y), 1)
+        y = _numbers(cells, contents.bags.ids, column, options, _NO_AMOUNT)
+    y = targets.as_numbers(y, contents.bags.ids, column)
+    if options.model is None and len(values := np.unique(y[~np.isnan(y)])) == 1:
+        raise ValueError(
+            f"Column {column!r} is constant: bag {str(contents.bags.ids[y == values][0])!r} "
+            f"and all others have {values[0]:g}, so there is nothing to learn."
+        )
+    return replace(contents, y=y, task=task)
 
 
-def looks_measured(y: NDArray[Any]) -> bool:
-    """Whether labels are amounts, and not the numbers of classes or a few grades."""
+def kind_of_labels(y: NDArray[Any], column: str = "") -> str | None:
+    """Return "regression" for amounts, "classification" for classes, or None if either fits."""
     counts = Counter(_without_unit(y[~is_missing(y)].astype(str), _MOST_UNITS).tolist())
-    numbers = {text: n for text in counts if (n := as_number(text)) is not None}
-    n_bags, n_values = sum(counts[text] for text in numbers), len(numbers)
-    if 2 * n_bags <= counts.total():
-        return False
-    rarely_repeat = n_bags < 2 * n_values
+    numbers = {text: n for text in counts if (n := as_number(text.lstrip("<>≤≥=~ "))) is not None}
+    sizes = np.array([counts[text] for text in numbers])
+    if 2 * sizes.sum() <= counts.total():
+        return "classification"
+    rarely_repeat, are_many = sizes.mean() < 2, len(sizes) > _MOST_GRADES
     if any(number % 1 > 0 for number in numbers.values()):
-        return rarely_repeat or n_values > _MOST_GRADES or len(counts) == 1
-    lowest, highest = min(numbers.values()), max(numbers.values())
-    are_codes = lowest in (0, 1) and highest - lowest < 1.1 * n_values
-    has_tails = n_values > 2 * _MOST_GRADES and max(counts.values()) > 2 * min(counts.values())
-    return n_values > _MOST_GRADES and (rarely_repeat or (has_tails and not are_codes))
+        return "regression" if rarely_repeat or are_many or len(counts) == 1 else "classification"
+    span = max(numbers.values()) - min(numbers.values()) + 1
+    if not are_many:  # a few grades, or the ages of a few bags
+        return (
+            None if rarely_repeat and len(sizes) > 4 and span > 2 * len(sizes) else "classification"
+        )
+    if "class" in column.lower() or (sizes.min() > 1 and np.ptp(sizes) <= 1):
+        return "classification"  # only classes are dealt out evenly
+    are_codes = min(numbers.values()) in (0, 1)  # which count from there
+    if are_codes and span <= _MOST_CODES:
+        return "classification" if span == len(sizes) and sizes.min() > 2 else None
+    if are_codes and span == len(sizes):
+        return "regression" if rarely_repeat else None
+    return "regression" if sizes.min() <= 2 or len(sizes) > 2 * _MOST_GRADES else None
 
 
 def _without_unit(cells: Texts, most_units: int) -> Texts:
@@ -99,16 +132,11 @@ def _without_unit(cells: Texts, most_units: int) -> Texts:
 
 
 def _survival(contents: Contents, options: ReadOptions, remarks: Remarks) -> NDArray[Any] | None:
-    wanted_time, wanted_event = options.time_column or "time", options.event_column or "event"
-    wanted_event, _, marker = wanted_event.partition("=")
-    names = [_name_of(contents, wanted) for wanted in (wanted_time, wanted_event)]
-    if options.model is not None and None in names:
+    names = [*contents.schema.names("time")[:1], *contents.schema.names("event")[:1]]
+    if len(names) < 2:
         return None
-    time = _required(contents, wanted_time, "time_column")
-    event = _required(contents, wanted_event, "event_column")
-    if time == event:
-        raise ValueError(f"Column {time!r} cannot be both the time and the event.")
-    ids, events = contents.bags.ids, _cleared(contents.bag_columns[event])
+    (time, event), marker = names, (options.event_column or "").partition("=")[2]
+    ids, events = contents.bags.ids, without_missing_marks(contents.bag_columns[event])
     if marker:
         is_event = [spelling_key(cell) == spelling_key(marker) for cell in events.tolist()]
         others = sorted(set(events[~np.array(is_event)].tolist()) - {""})
@@ -117,33 +145,30 @@ def _survival(contents: Contents, options: ReadOptions, remarks: Remarks) -> NDA
         events = np.where(events == "", np.nan, is_event)
     elif targets.may_mark_censoring(event, events):
         raise ValueError(
-            f"By the name of column {event!r}, its 1 could mean an event or none, as in bag "
-            f"{str(ids[0])!r}. Set `event_column` to {event}=0 or {event}=1: the value of an event."
+            f"By the name of column {event!r}, its yes or 1 could mean that the event (such as "
+            "death or relapse) happened, or that it did not. Say which value marks the event: set "
+            f"`event_column` to {' or '.join(f'{event}={v}' for v in np.unique(events) if v)}."
         )
-    times = _numbers(_cleared(contents.bag_columns[time]), ids, time, options)
+    times = _numbers(without_missing_marks(contents.bag_columns[time]), ids, time, options)
     y = targets.survival_of(events, times, ids, event, time)
     if options.model is None and not y["event"][targets.has_target(y)].any():
         raise ValueError(
             f"There are no events in column {event!r}: bag {str(ids[0])!r} and all others are "
             "censored or blank."
         )
-    remarks.remember("time_column", [time])
-    remarks.remember("event_column", [f"{event}={marker}" if marker else event])
-    remarks.note(f"Times are in column {time!r}, and events in {event!r}.")
+    contents.schema.remember("event_column", f"{event}={marker}" if marker else event)
     return y
 
 
 def _with_label_matrix(contents: Contents, options: ReadOptions, remarks: Remarks) -> Contents:
     ids, fitted = contents.bags.ids, options.model_labels
-    wanted = options.label_columns or remarks.options.get("label_columns", ())
-    if options.model is not None:
-        wanted = [name for name in wanted or fitted if _name_of(contents, name)]
-    if wanted:
-        names = [_required(contents, name, "label_column") for name in wanted]
-        remarks.remember("label_columns", names)
-        cells = {name: _cleared(contents.bag_columns[name]) for name in names}
+    y, unlisted = contents.y, np.full(len(ids), np.nan)
+    if y is not None and y.ndim == 2:
+        matrix, names = y, contents.bags.provenance["label_names"]
+    elif y is None and (names := contents.schema.names("label")):
+        contents.schema.remember("label_columns", *names)
+        cells = {name: without_missing_marks(contents.bag_columns[name]) for name in names}
         matrix = np.column_stack([targets.label_column(cells[n], ids, n) for n in names])
-        unlisted = np.full(len(ids), np.nan)
     elif contents.y is not None:
         lists = _label_lists(contents.y, options, remarks)
         matrix, labels = targets.as_label_matrix(lists, ids)
@@ -174,11 +199,6 @@ def _label_lists(y: NDArray[Any], options: ReadOptions, remarks: Remarks) -> lis
     ]
 
 
-def target_columns(contents: Contents, options: ReadOptions) -> list[str | None]:
-    """Name the columns of times, events or several labels; None for any that the data lacks."""
-    return [_name_of(contents, name) for name in replace(options, covariates=()).bag_level]
-
-
 def _kind_of(cells: Texts) -> str:
     """Stages such as 1, 2 and 3a are categories; ages with a stray word are numbers."""
     distinct = set(cells.tolist()) - {""}
@@ -187,7 +207,13 @@ def _kind_of(cells: Texts) -> str:
     return NUMBER if n_numbers == len(distinct) or has_strays else CATEGORY
 
 
-def _numbers(cells: Texts, ids: Texts, column: str, options: ReadOptions) -> Floats:
+def _numbers(
+    cells: Texts,
+    ids: Texts,
+    column: str,
+    options: ReadOptions,
+    advice: str = "Correct it, or clear the cell.",
+) -> Floats:
     filled, numbers = np.flatnonzero(cells != ""), np.full(len(cells), np.nan)
 
     def locate(row: int, _: int) -> str:
@@ -195,24 +221,5 @@ def _numbers(cells: Texts, ids: Texts, column: str, options: ReadOptions) -> Flo
 
     if len(filled):
         columns = {0: pl.Series(cells[filled])}
-        numbers[filled] = parse_numbers(columns, [0], options.decimal, locate, Remarks())[0]
+        numbers[filled] = parse_numbers(columns, [0], options.decimal, locate, Remarks(), advice)[0]
     return numbers
-
-
-def _cleared(cells: Texts) -> Texts:
-    distinct, codes = np.unique(cells, return_inverse=True)
-    return np.array(["" if is_missing_mark(cell) else cell for cell in distinct.tolist()])[codes]
-
-
-def _name_of(contents: Contents, wanted: str) -> str | None:
-    names = list(contents.bag_columns)
-    return None if (at := find_column(names, wanted, by_number=False)) is None else names[at]
-
-
-def _required(contents: Contents, wanted: str, keyword: str) -> str:
-    if (name := _name_of(contents, wanted)) is None:
-        raise ValueError(
-            f"There is no column {wanted!r} with one value per bag for `{keyword}`. There are "
-            f"{quoted(contents.bag_columns, 12) or 'none'}."
-        )
-    return name

@@ -12,7 +12,7 @@ from bagwise.io import npz
 from bagwise.io.contents import Contents
 from bagwise.io.table_output import write_long_table
 
-_WRITABLE = (".npz", ".csv", ".tsv", ".parquet")
+_WRITABLE = (".npz", ".csv", ".tsv", ".parquet", ".json", ".jsonl")
 
 
 def write_bags(bags: Any, y: ArrayLike | None, path: str | PathLike[str] | None = None) -> None:
@@ -25,7 +25,7 @@ def write_bags(bags: Any, y: ArrayLike | None, path: str | PathLike[str] | None 
     bags : Bags, list of 2-D arrays, or a 3-D array
     y : array of shape (n_bags,), or None
         Or what `BagSurvival` or `MultiLabelClassifier` takes.
-    path : path ending in .npz, .csv, .tsv or .parquet, optional
+    path : path ending in .npz, .csv, .tsv, .parquet, .json or .jsonl, optional
         A .npz file is the fastest to read, and also keeps the encoder.
     """
     if not isinstance(path, str | PathLike) or any(

@@ -1,31 +1,44 @@
 """The default estimator of a number for each bag."""
 
+import math
+import warnings
+from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import skew
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from bagwise._arrays.targets import as_numbers
-from bagwise._arrays.types import Columns, Floats
-from bagwise._runtime.messages import warn
+from bagwise._arrays.types import Columns, Floats, Positions
+from bagwise._runtime.messages import BagwiseWarning, warn
 from bagwise._runtime.stored import stored
-from bagwise.bags import Bags, as_bags
+from bagwise.bags import Bags, as_bags, without_copy
 from bagwise.core.conformal import Conformal
+from bagwise.core.head import Targets
+from bagwise.core.held_out import HeldOut
+from bagwise.core.training import Training
 from bagwise.parameters import SHARE, parameterised
+from bagwise.regress.error_scale import ErrorScale
 from bagwise.regress.number_head import NumberHead, quantile_strata
 
 _FEWEST_GROUPS = 9
+_CLEAR_SKEW = 1.0
+_LARGEST_LOG = 700.0
 
 
-@stored("BagRegressor", "centre_ errors_ held_out_r2_")
+@stored("BagRegressor", "centre_ errors_ held_out_r2_ error_scale_ log_shift_ lowest_")
 @parameterised
 class BagRegressor(RegressorMixin, NumberHead):
     """Predict a number for each bag, with an interval. `y` is NaN or None where not known.
 
     It mixes `BagClassifier`'s members with a ridge on each bag's sums, for targets that grow with
-    the bag, and with trees on its pooled features.
+    the bag, and with trees on its pooled features. Positive labels with a long upper tail are also
+    learned as logs, and the scale with the smaller held-out errors is kept. If no label is below 0,
+    no prediction or interval is.
 
     Parameters
     ----------
@@ -40,8 +53,10 @@ class BagRegressor(RegressorMixin, NumberHead):
     Attributes
     ----------
     held_out_r2_ : float
-        Of the training bags, each predicted without its group. The mixture is chosen on the same
-        predictions, so on few bags this is a little high.
+        Of the training bags, each predicted without its group.
+    log_shift_ : float or None
+        None unless logs were learned. Then it takes a predicted log to the log of the mean, and
+        instance scores are changes of the log.
     shares_ : ndarray
         Each member's part in the mixture.
 
@@ -66,11 +81,39 @@ class BagRegressor(RegressorMixin, NumberHead):
 
     task = "regression"
 
+    def fit(self, bags: Any, y: Any, groups: ArrayLike | None = None) -> Self:
+        """Learn from the bags that have a target; the others are left out and counted.
+
+        Parameters
+        ----------
+        bags : Bags, list of 2-D arrays, or 3-D array
+        y : array of shape (n_bags,)
+        groups : array of shape (n_bags,), default=bags.groups
+            Bags of one group stay together in every inner split.
+
+        Returns
+        -------
+        self
+        """
+        with self._all_or_nothing():
+            self._learns_logs = False
+            super().fit(bags, y, groups)
+            if self._has_long_tail:
+                rival = copy(self)
+                rival._learns_logs = True
+                with warnings.catch_warnings(action="ignore", category=BagwiseWarning):
+                    NumberHead.fit(rival, bags, y, groups)  # it would warn of the same again
+                if rival._mean_error < self._mean_error:
+                    self.__dict__.update(rival.__dict__)
+            del self._learns_logs, self._has_long_tail, self._mean_error
+        return self
+
     def predict_interval(self, bags: Any, coverage: float = 0.9) -> Floats:
         """Return ranges that hold the true value for a share `coverage` of bags from new groups.
 
-        Their width is a conformal quantile of the held-out errors. It is infinite if there were
-        too few training bags or groups to keep that promise.
+        They are wider where held-out errors were larger, judged by a bag's prediction and size,
+        and are set by a conformal quantile. They are infinite if there were too few training bags
+        or groups to keep that promise; a warning then gives the number needed.
 
         Parameters
         ----------
@@ -81,13 +124,60 @@ class BagRegressor(RegressorMixin, NumberHead):
         -------
         ndarray of shape (n_bags, 2)
         """
-        if not SHARE.accepts(coverage):
-            raise ValueError(f"`coverage` must be {SHARE.wording}, not {coverage!r}.")
-        predicted = self.predict(bags)
-        if not self.errors_.can_promise(1 - coverage):
-            most = 1 - self.errors_.lowest_rate
-            warn(f"The training bags support a coverage of at most {most:.0%}, not {coverage:.0%}.")
-        return predicted[:, None] + np.array([-1, 1]) * self.errors_.threshold(1 - coverage)
+        _check_coverage(coverage)
+        predictions, sizes = self.predict(bags), as_bags(without_copy(bags)).sizes
+        if shortage := self.describe_shortage(coverage):
+            warn(shortage)
+        return self.intervals_around(predictions, sizes, coverage)
+
+    def intervals_around(
+        self, predictions: Floats, sizes: Positions, coverage: float = 0.9
+    ) -> Floats:
+        """Return what `predict_interval` does, from the results of `predict`.
+
+        Parameters
+        ----------
+        predictions : array of shape (n_bags,)
+        sizes : array of shape (n_bags,)
+            The number of instances in each bag.
+        coverage : float, default=0.9
+
+        Returns
+        -------
+        ndarray of shape (n_bags, 2)
+        """
+        _check_coverage(coverage)
+        reach = self.errors_.threshold(1 - coverage) * self.error_scale_.at(predictions, sizes)
+        if self.log_shift_ is None:
+            return np.maximum(predictions[:, None] + np.c_[-reach, reach], self.lowest_)
+        with np.errstate(over="ignore"):
+            return predictions[:, None] * np.exp(np.c_[-reach, reach] - self.log_shift_)
+
+    def describe_shortage(self, coverage: float = 0.9) -> str:
+        """Say how many training bags an interval needs, or return "" if there were enough.
+
+        Parameters
+        ----------
+        coverage : float, default=0.9
+
+        Returns
+        -------
+        str
+        """
+        _check_coverage(coverage)
+        errors = self.errors_
+        if errors.can_promise(1 - coverage):
+            return ""
+        n_independent = math.ceil(coverage / (1 - coverage) - 1e-9)
+        bags_each = errors.design_effect * errors.n_training_bags / len(errors.scores)
+        needed = f"{math.ceil(bags_each * coverage / (1 - coverage) - 1e-9):,} training bags"
+        if errors.design_effect > 1:
+            needed += f" in groups like these, or {n_independent:,} groups that are independent"
+        return (
+            f"A {100 * coverage:g}% interval needs at least {needed}. The "
+            f"{errors.n_training_bags:,} bags support a coverage of at most "
+            f"{math.floor(100 * (1 - errors.lowest_rate) + 1e-9)}%."
+        )
 
     def score(self, bags: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R² on the bags that have a target.
@@ -102,30 +192,57 @@ class BagRegressor(RegressorMixin, NumberHead):
         -------
         float
         """
-        truth = self._targets(y, as_bags(bags))
+        truth = self._read_labels(y, as_bags(bags))
         known = ~np.isnan(truth)
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         return float(r2_score(truth[known], self.predict(bags)[known], sample_weight=weights))
 
-    def _targets(self, y: Any, bags: Bags) -> Floats:
+    def _read_labels(self, y: Any, bags: Bags) -> Floats:
         return as_numbers(y, bags.ids, str(getattr(y, "name", None) or "y"))
 
-    def _learn(self, bags: Bags, targets: Floats) -> None:
-        if not np.ptp(targets):
+    def _targets(self, labels: Floats, bags: Bags) -> Targets:
+        if not np.ptp(labels):
             raise ValueError(
                 f"The target y is constant: bag {str(bags.ids[0])!r} and all others have "
-                f"{targets[0]:g}, so there is nothing to learn."
+                f"{labels[0]:g}, so there is nothing to learn."
             )
-        self.centre_, self.scale_ = float(targets.mean()), float(targets.std())
-        standard = ((targets - self.centre_) / self.scale_)[:, None]
-        held_out, training = self._regress(bags, standard, quantile_strata(targets))
-        errors, rows = np.abs(held_out - standard)[:, 0], training.plan.calibrating
-        self.held_out_r2_ = float(1 - np.mean(errors[rows] ** 2) / (standard[rows].var() or 1))
-        families = training.plan.families[rows]
-        self.errors_ = Conformal.fit(self.scale_ * errors[rows], families, len(bags))
+        self.lowest_ = 0.0 if labels.min() >= 0 else -np.inf
+        self._has_long_tail = labels.min() > 0 and skew(labels / labels.max()) > _CLEAR_SKEW
+        learned = np.log(labels) if self._learns_logs else labels
+        self.centre_, self.scale_ = float(learned.mean()), float(learned.std())
+        standard = ((learned - self.centre_) / self.scale_)[:, None]
+        return Targets(standard, quantile_strata(labels), np.ones(len(labels)), labels)
+
+    def _calibrate(self, training: Training, held_out: HeldOut, targets: Targets) -> None:
+        rows = training.plan.calibrating
+        scores, labels = held_out.nested[rows].astype(float), targets.details[rows]
+        residuals = self.scale_ * (targets.matrix[rows] - scores)[:, 0]
+        # Duan's (1983) smearing: the mean of a number lies above the exponential of its mean log.
+        self.log_shift_ = float(np.log(np.exp(residuals).mean())) if self._learns_logs else None
+        predictions = self._predictions(scores)
+        misses = np.abs(predictions - labels)
+        self._mean_error = float(misses.mean())
+        self.held_out_r2_ = float(1 - np.mean(misses**2) / (labels.var() or targets.details.var()))
+
+        errors = np.abs(residuals) if self._learns_logs else misses
+        sizes, families = training.sizes[rows], training.plan.families[rows]
+        self.error_scale_ = ErrorScale.fit(errors, predictions, sizes)
+        errors = errors / ErrorScale.held_out(errors, predictions, sizes, families)
+        self.errors_ = Conformal.fit(errors, families, len(targets.matrix))
         if (n_families := len(np.unique(families))) < _FEWEST_GROUPS:
             # So few cannot show how alike a group's errors are: each counts as one bag.
             self.errors_ = replace(self.errors_, design_effect=len(families) / n_families)
 
+    def _predictions(self, scores: Floats) -> Floats:
+        learned = self.centre_ + self.scale_ * scores[:, 0].astype(float)
+        if self.log_shift_ is None:
+            return np.maximum(learned, self.lowest_)
+        return np.exp((learned + self.log_shift_).clip(-_LARGEST_LOG, _LARGEST_LOG))
+
     def _answers(self, scores: Floats, block: Bags) -> Columns:
-        return {"prediction": self.centre_ + self.scale_ * scores[:, 0].astype(float)}
+        return {"prediction": self._predictions(scores), "size": block.sizes}
+
+
+def _check_coverage(coverage: float) -> None:
+    if not SHARE.accepts(coverage):
+        raise ValueError(f"`coverage` must be {SHARE.wording}, not {coverage!r}.")

@@ -9,6 +9,9 @@ from bagwise._arrays.targets import as_survival, has_target
 from bagwise._arrays.types import Columns, Floats
 from bagwise._runtime.stored import stored
 from bagwise.bags import Bags, as_bags
+from bagwise.core.head import Targets
+from bagwise.core.held_out import HeldOut
+from bagwise.core.training import Training
 from bagwise.parameters import parameterised
 from bagwise.regress.number_head import NumberHead
 from bagwise.solvers import hazards
@@ -40,7 +43,7 @@ class BagSurvival(NumberHead):
     last_time_ : float
         The longest follow-up.
     held_out_c_index_ : float
-        Of the training bags, each scored without its group; a little high on few events.
+        Of the training bags, each scored without its group.
     shares_ : ndarray
         Each member's part in the mixture.
 
@@ -115,31 +118,38 @@ class BagSurvival(NumberHead):
         -------
         float
         """
-        truth = self._targets(y, as_bags(bags))
+        truth = self._read_labels(y, as_bags(bags))
         known = has_target(truth)
         risks = self.predict(bags)[known]
         return float(hazards.concordance(truth["event"][known], truth["time"][known], risks)[0])
 
-    def _targets(self, y: Any, bags: Bags) -> NDArray[Any]:
+    def _read_labels(self, y: Any, bags: Bags) -> NDArray[Any]:
         return as_survival(y, bags.ids)
 
-    def _learn(self, bags: Bags, targets: NDArray[Any]) -> None:
-        event, time = targets["event"], targets["time"]
+    def _targets(self, labels: NDArray[Any], bags: Bags) -> Targets:
+        event, time = labels["event"], labels["time"]
         if not event.any():
             raise ValueError(
                 f"There are no events in column 'event': bag {str(bags.ids[0])!r} and all others "
-                "are censored."
+                "are censored, which means that follow-up ended first. Check how events are marked."
             )
         curve = hazards.cumulative_hazard(event, time, np.zeros(len(bags)))
         residuals = event - hazards.step_at(*curve, time)
         if residuals.std() < 1e-9:
-            raise ValueError("Column 'time' is constant, or no bag outlasts another's event.")
+            raise ValueError(
+                "Column 'time' is constant, or no bag is followed beyond another's event. So the "
+                "bags cannot be put in order of risk."
+            )
         standard = (residuals / residuals.std())[:, None]
-        scores = self._regress(bags, standard, event.astype(np.int64))[0][:, 0].astype(float)
+        return Targets(standard, event.astype(np.int64), np.ones(len(bags)), labels)
+
+    def _calibrate(self, training: Training, held_out: HeldOut, targets: Targets) -> None:
+        event, time = targets.details["event"], targets.details["time"]
+        scores, nested = (each[:, 0].astype(float) for each in (held_out.bags, held_out.nested))
         self.scale_, self.last_time_ = hazards.cox_slope(event, time, scores), float(time.max())
         risks = (self.scale_ * scores).clip(-50, 50)
         self.event_times_, self.baseline_hazard_ = hazards.cumulative_hazard(event, time, risks)
-        self.held_out_c_index_ = float(hazards.concordance(event, time, risks)[0])
+        self.held_out_c_index_ = float(hazards.concordance(event, time, nested)[0])
 
     def _answers(self, scores: Floats, block: Bags) -> Columns:
         return {"prediction": self.scale_ * scores[:, 0].astype(float)}

@@ -6,10 +6,11 @@ import numpy as np
 
 from bagwise._arrays.types import Codes, Floats
 from bagwise.bags import Bags
-from bagwise.core.bag_kernels import BagKernels
-from bagwise.core.pooled_ridge import PooledRidge
-from bagwise.core.pooled_trees import PooledTrees
-from bagwise.core.sum_ridge import SumRidge
+from bagwise.core.members.bag_kernels import BAG_KERNELS
+from bagwise.core.members.key_instances import KEY_INSTANCES
+from bagwise.core.members.pooled_ridge import POOLED_RANKS, POOLED_Z_SCORES
+from bagwise.core.members.pooled_trees import POOLED_TREES
+from bagwise.core.members.sum_ridge import SUM_RIDGE
 from bagwise.core.target_head import TargetHead
 
 _BAGS_PER_STRATUM, _MOST_STRATA = 20, 10
@@ -18,13 +19,7 @@ _BAGS_PER_STRATUM, _MOST_STRATA = 20, 10
 class NumberHead(TargetHead):
     """A head whose prediction moves by ``scale_`` for each unit of the stack's one score."""
 
-    learners = (
-        BagKernels.fit,
-        PooledRidge.on_ranks,
-        PooledRidge.on_z_scores,
-        SumRidge.fit,
-        PooledTrees.fit,
-    )
+    learners = (BAG_KERNELS, POOLED_RANKS, POOLED_Z_SCORES, SUM_RIDGE, POOLED_TREES, *KEY_INSTANCES)
     _stored = "scale_"
     scale_: float
 

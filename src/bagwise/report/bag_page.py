@@ -1,25 +1,29 @@
 """The page for ``predict``, ``find`` and ``discover``: the finding, why, and a place to review."""
 
-import hashlib
-import json
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bagwise._arrays.types import Columns, Positions
+from bagwise._runtime.messages import warn
+from bagwise._splitting.usual_bags import already_checked
 from bagwise.bags import Bags
 from bagwise.base import Ability
 from bagwise.embedding.bag_map import map_bags
-from bagwise.report.files import thumbnail_files, training_sources
+from bagwise.encoders.originals import originals_of
+from bagwise.report.answers import class_chances, describe_card, take_rows
+from bagwise.report.evidence import Evidence
+from bagwise.report.files import raw_files, thumbnail_files, training_sources
 from bagwise.report.gallery import Gallery
 from bagwise.report.next_step import NextStep
 from bagwise.report.page import figure_uri, write_page
 from bagwise.report.plots import plot_map, plot_scores
+from bagwise.report.script_data import script_data
 from bagwise.report.sections import Section, by_turns, sections_of
+from bagwise.screening.records import noun_of
 from bagwise.tasks import task_of
 from bagwise.tasks.closed import ClosedTask
 from bagwise.tasks.predictions import discovery_table, last_step, prediction_table
@@ -27,7 +31,8 @@ from bagwise.tasks.task import Task
 
 MAX_CARDS = 300
 MAX_MAP_POINTS = 1500
-_MOST_CLASS_COLUMNS = 3
+FEWEST_MAP_POINTS = 60  # with fewer, the layout parts bags that are alike
+_SCORE_NAMES = {"survival": "log of the relative risk", "multilabel": "highest probability"}
 
 _Path = str | PathLike[str]
 
@@ -42,7 +47,7 @@ def write_report(path: _Path, model: Any, bags: Any, **options: Any) -> None:
     bags : Bags, list of 2-D arrays, or 3-D array
     discovery : Discovery, default=None
         What `discover_classes` found in these bags.
-    source : path, default=None
+    source : path or list of paths, default=None
         Where the bags were read from, so that photographs and texts can be shown.
     training_data : path or Bags, default=None
         The training bags, to show the nearest ones. None looks where ``bagwise fit`` read them.
@@ -55,6 +60,8 @@ def write_report(path: _Path, model: Any, bags: Any, **options: Any) -> None:
         maps of two classes, on which red always means the same one.
     table, finding : default=None
         The `prediction_table`, if you have it already, and the sentence that opens the page.
+    notes : list of str, default=()
+        Warnings to show under that sentence.
     next_step : NextStep, default=None
         The command that takes the labels given in the page. None offers ``bagwise update``.
     """
@@ -72,54 +79,70 @@ def describe_batch(
     bags: Any,
     *,
     discovery: Any = None,
-    source: _Path | None = None,
+    source: _Path | Sequence[_Path] | None = None,
     training_data: _Path | Bags | None = None,
     thumbnails: _Path | None = None,
     thumbnail_scale: float | None = None,
     explain: Any = None,
     table: Columns | None = None,
     finding: str | None = None,
+    notes: Sequence[str] = (),
     next_step: NextStep | None = None,
 ) -> dict[str, Any]:
     """Gather all that a page shows of one batch. `write_report` documents the parameters."""
     model, bags = last_step(model, bags)
-    task = task_of(model)
-    pictures = thumbnail_files(None if thumbnails is None else Path(thumbnails))
+    task, noun = task_of(model), noun_of(bags)
+    sources = [Path(source)] if isinstance(source, str | PathLike) else [*map(Path, source or ())]
+    step = _review_step(model, task, next_step, sources)
+    is_search = bool(step and step.verdicts)
     if table is None:
         table = (
             discovery_table(model, bags, discovery) if discovery else prediction_table(model, bags)
         )
     threshold = task.threshold(model, table)
-    sections = sections_of(task, table, threshold, discovery)
     order = np.argsort(-table[task.score_column], kind="stable")
     ranks = 1 + np.argsort(order)
     # A search is read from the top, so its cards must leave no gap in the ranking.
-    carded = (order if next_step and next_step.verdicts else by_turns(sections))[:MAX_CARDS]
-    cards = _cards(task, table, ranks, carded)
+    ranking = Section("Ranking", order, "the most likely hit first")
+    sections = [ranking] if is_search else sections_of(task, table, threshold, discovery)
+    carded = by_turns(sections)[:MAX_CARDS]
 
-    sources = [] if source is None else [Path(source)]
-    gallery = Gallery(
-        model, next_step.reading if next_step else {}, pictures, thumbnail_scale, explain
-    )
-    evidence = gallery.of_bags(bags[carded], table["prediction"][carded], sources)
-    for card, why in zip(cards.values(), evidence, strict=True):
-        card["why"] = why
+    pictures = thumbnail_files(None if thumbnails is None else Path(thumbnails))
+    gallery = Gallery(model, pictures, thumbnail_scale, explain)
+    kind, reading = getattr(bags.encoder, "kind", None), next_step.reading if next_step else {}
+    files = {} if originals_of(bags) else raw_files(sources, kind, model, reading)
+    with already_checked():
+        evidence = gallery.of_bags(bags[carded], take_rows(table, carded), files)
+    cards = {
+        position: describe_card(model, table, position, why, ranks[position] if is_search else None)
+        for position, why in zip(carded.tolist(), evidence, strict=True)
+    }
     similar = list(dict.fromkeys(name for card in cards.values() for name in card["similar"]))
-    places: Sequence[Path | Bags] = training_sources(model)
-    if training_data is not None:
-        places = [training_data if isinstance(training_data, Bags) else Path(training_data)]
-    elif next_step and next_step.bags is not None:  # a search ranks its own training bags
-        places = sources if bags.encoder else [next_step.bags]
-    neighbours = gallery.of_training(similar, places, evidence)
-    gallery.colour([*evidence, *neighbours.values()])
+    if step and step.bags is not None and training_data is None:
+        neighbours = gallery.of_hits(step.bags[np.isin(step.bags.ids, similar)], files)
+    else:
+        places = _training_places(model, training_data)
+        folders = [place for place in places if isinstance(place, Path)]
+        known = raw_files(folders, kind, model, reading)
+        neighbours = gallery.of_training(similar, known, places, evidence)
 
-    step = _review_step(model, task, next_step, sources)
-    subject = sources[0].name if sources else f"{len(bags):,} bags"
+    figures = [_score_figure(task, table, threshold, noun)]
+    if len(bags) >= FEWEST_MAP_POINTS and not is_search:
+        figures.append(_map_figure(bags, sections, carded, noun))
     finding = finding or (discovery.summary if discovery else task.summary(model, bags, table))
+    if getattr(model, "found_signal_", None) is False:
+        finding = f"{model.describe_evidence().splitlines()[0]} Do not rely on the answers below."
+    finding = (next_step.wording(finding) if next_step else finding).replace("`", "")
+    subject = sources[0].name if len(sources) == 1 else f"{len(bags):,} {noun}s"
     return {
-        "title": f"{type(model).__name__} on {subject}",
+        "title": f"{'Search of' if is_search else 'Predictions for'} {subject}",
         "finding": finding,
-        "figures": [_score_figure(task, table, threshold), _map_figure(bags, sections, carded)],
+        "notes": [*notes, *_thumbnail_notes(gallery, evidence)],
+        "noun": noun,
+        "is_search": is_search,
+        "can_explain_others": len(task.explained_labels(model)) > 1,
+        "labels": list(class_chances(table)) if task.name == "multilabel" else [],
+        "figures": figures,
         "sections": [
             (section, shown)
             for section in sections
@@ -127,78 +150,58 @@ def describe_batch(
         ],
         "neighbours": neighbours,
         "step": step,
-        "data": _script_data(model, bags, table, ranks, discovery, step),
+        "data": script_data(model, bags, table, ranks, discovery, step),
     }
 
 
-def _review_step(model: Any, task: Task, given: NextStep | None, sources: list[Path]) -> Any:
+def _training_places(model: Any, given: _Path | Bags | None) -> Sequence[Path | Bags]:
+    if given is None:
+        return training_sources(model)
+    return [given if isinstance(given, Bags) else Path(given)]
+
+
+def _thumbnail_notes(gallery: Gallery, evidence: list[Evidence]) -> list[str]:
+    """Tell the user, in the page and as a warning, if thumbnails were given and went wrong."""
+    maps = [each for each in evidence if "grid" in each]
+    if not gallery.thumbnails:
+        return []
+    if not maps:
+        note = "The thumbnails were not used, as these bags have no patch positions to draw."
+    elif remarks := [each["remark"] for each in maps if "remark" in each]:
+        note = f"Check the thumbnails of {len(remarks):,} of the {len(maps):,} maps. {remarks[0]}"
+    else:
+        return []
+    warn(note)
+    return [note]
+
+
+def _review_step(
+    model: Any, task: Task, given: NextStep | None, sources: list[Path]
+) -> NextStep | None:
     """Return the next step, or None if no command could use labels given in the page."""
     if given and given.verdicts:
         return given
     if not (isinstance(task, ClosedTask) and model.can(Ability.UPDATE)):
         return None
-    data = str(sources[0]) if sources else "DATA"
+    data = str(sources[0]) if len(sources) == 1 else "DATA"
     return given or NextStep(["bagwise", "update", "MODEL", data, "-o", "MODEL"])
 
 
-def _cards(
-    task: Task, table: Columns, ranks: Positions, positions: Positions
-) -> dict[int, dict[str, Any]]:
-    similar = [values for name, values in table.items() if name.startswith("similar_")]
-    facts = {"rank": ranks} | {
-        name: table[name] for name in ("nearest_class", task.score_column) if name in table
-    }
-    return {
-        position: {
-            "position": position,
-            "id": table["bag"][position],
-            "prediction": table["prediction"][[position]].tolist()[0],
-            "facts": {name: values[[position]].tolist()[0] for name, values in facts.items()},
-            "similar": [str(ids[position]) for ids in similar if ids[position]],
-        }
-        for position in positions.tolist()
-    }
+def _score_figure(
+    task: Task, table: Columns, threshold: float | None, noun: str
+) -> tuple[str, str]:
+    name = _SCORE_NAMES.get(task.name, task.score_column.replace("_", " "))
+    axes = plot_scores(table[task.score_column], threshold, name=name)
+    axes.set_ylabel(f"{noun}s")
+    caption = f"How many {noun}s have each {name}."
+    if threshold is not None:
+        caption += f" Those to the right of the threshold are called {task.above_threshold}."
+    return figure_uri(axes.figure), caption
 
 
-def _script_data(
-    model: Any, bags: Bags, table: Columns, ranks: Positions, discovery: Any, step: NextStep | None
-) -> dict[str, Any]:
-    """Every bag's row for the table, and what the review needs."""
-    shown = {"bag": table["bag"], "rank": ranks} | table
-    left_out = ["label", *(name for name in table if name.startswith("similar_"))]
-    per_class = [name for name in table if name.startswith(("probability_", "score_"))]
-    left_out += per_class if len(per_class) > _MOST_CLASS_COLUMNS else []
-    columns = [(name, _plain(values)) for name, values in shown.items() if name not in left_out]
-    if step is None:
-        return {"columns": columns, "review": None}
-    candidates = discovery.labels.tolist() if discovery else []
-    # Work is kept under this key, so it returns for these bags and answers and for no others.
-    identity = [shown["bag"].tolist(), _plain(table["prediction"]), ranks.tolist(), candidates]
-    review = step.for_script(bags) | {
-        "key": hashlib.sha256(json.dumps([identity, step.verdicts]).encode()).hexdigest()[:24],
-        "candidates": candidates,
-        "classes": [] if step.verdicts else [str(name) for name in model.classes_.tolist()],
-        "novel": str(getattr(model, "novel_label_", "")),
-    }
-    return {"columns": columns, "review": review}
-
-
-def _plain(values: NDArray[Any]) -> list[Any]:
-    """Return values as JSON can hold them: text, short numbers, or None."""
-    if values.dtype.kind == "f":
-        return [float(f"{value:.6g}") if np.isfinite(value) else None for value in values.tolist()]
-    return values.tolist() if values.dtype.kind in "iu" else values.astype(str).tolist()
-
-
-def _score_figure(task: Task, table: Columns, threshold: float | None) -> tuple[str, str]:
-    axes = plot_scores(
-        table[task.score_column], threshold, name=task.score_column.replace("_", " ")
-    )
-    caption = f"Bags to the right of the threshold are called {task.above_threshold}."
-    return figure_uri(axes.figure), "The bags' scores." if threshold is None else caption
-
-
-def _map_figure(bags: Bags, sections: list[Section], carded: Positions) -> tuple[str, str]:
+def _map_figure(
+    bags: Bags, sections: list[Section], carded: Positions, noun: str
+) -> tuple[str, str]:
     owner = np.empty(len(bags), np.int64)
     for number, section in enumerate(sections):
         owner[section.positions] = number
@@ -208,7 +211,7 @@ def _map_figure(bags: Bags, sections: list[Section], carded: Positions) -> tuple
     names = np.array([section.name for section in sections])[owner[drawn]]
     stressed = np.array([section.stressed for section in sections])[owner[drawn]]
     axes = plot_map(map_bags(bags[drawn]), names, stressed=stressed)
-    caption = "Similar bags lie close together."
+    caption = f"Similar {noun}s lie close together. The gaps between groups mean little."
     if len(drawn) < len(bags):
         caption += f" {len(drawn):,} are drawn: those explained below, and a random sample."
     return figure_uri(axes.figure), caption

@@ -1,105 +1,104 @@
 """The page that ``bagwise evaluate --report`` writes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from typing import Any
 
-import polars as pl
 from matplotlib.axes import Axes
 
-from bagwise.evaluation import findings
+from bagwise.evaluation import findings, tables, verdict
 from bagwise.evaluation.results import Results
-from bagwise.evaluation.tables import result_tables
 from bagwise.report import evaluation_plots as plots
 from bagwise.report.methods_paragraph import methods_paragraph
 from bagwise.report.page import figure_uri, write_page
-from bagwise.report.study_plots import STUDY_PLOTS
+from bagwise.report.study_plots import curve_plots
+from bagwise.report.target_plots import target_plots
 
 _MAX_PLOTTED_DATASETS = 20
 _MAX_PLOTTED_METHODS = 8
+_MAX_BARS = 60
 
 
-def write_evaluation_report(path: str | PathLike[str], results: Results) -> None:
-    """Write the finding, the tables and the plots of an evaluation as one self-contained page."""
-    ranked = findings.ranked_methods(results)
+def write_evaluation_report(
+    path: str | PathLike[str], results: Results, times: Sequence[float] | None = None
+) -> None:
+    """Write the findings, tables and plots of an evaluation as one self-contained page.
+
+    Parameters
+    ----------
+    path : path
+    results : Results
+    times : sequence of float, optional
+        For survival times, as in `Results.risk_groups`.
+    """
+    if not results.ranked_methods():
+        raise ValueError(f"There is nothing to report. {findings.headline(results)}")
     ranking = None
-    if findings.can_rank(results):
-        diagram = plots.plot_critical_difference(results.friedman(results.measure), bars=False)
-        ranking = _figure(diagram, findings.ranking(results))
-    names = {data: _name(results, data) for data in results.datasets}
+    if verdict.can_rank(results):
+        diagram = plots.plot_critical_difference(results, bars=False)
+        ranking = _figure(diagram, verdict.ranking(results))
+    names = {data: findings.title(results, data) for data in results.datasets}
     sections = {
-        names[data]: list(
-            _figures(results, data, [m for m in ranked if results.records_of(data, m)])
-        )
+        names[data]: [_figure(*each) for each in _plots(results, data)]
         for data in results.datasets[:_MAX_PLOTTED_DATASETS]
     }
+    finding, *further = findings.main_findings(results)
     write_page(
         path,
         "evaluation.html",
         title=f"Evaluation on {', '.join(names.values())}",
-        finding=findings.headline(results),
-        protocol=findings.design(results),
-        baseline=results.protocol.task.baseline,
+        finding=finding,
+        cautions=findings.cautions(results),
+        further=further,
+        details=findings.details(results),
+        design=findings.design(results),
         notes=results.notes(),
-        tables=list(result_tables(results, results.methods)),
+        main=tables.main_table(results),
+        definitions=tables.definitions(results),
+        comparisons=tables.comparison_table(results),
+        confounders=tables.confounder_table(results),
+        tables=list(tables.detail_tables(results, results.methods, times)),
         methods=methods_paragraph(results),
-        measure=results.protocol.task.headings[results.measure],
-        comparisons=findings.against_the_best(results),
         ranking=ranking,
         sections=sections,
         n_unplotted=len(results.datasets) - len(sections),
     )
 
 
-def _name(results: Results, data: str) -> str:
-    """Name the bags that were tested, which an external cohort's training data are not."""
-    tested = results.tested(data)
-    return data if tested is results.plans[data][0] else f"{tested.name} (trained on {data})"
-
-
-def _figures(results: Results, data: str, methods: list[str]) -> Iterator[dict[str, str]]:
+def _plots(results: Results, data: str) -> Iterator[tuple[Axes, str]]:
+    methods = [method for method in results.ranked_methods() if results.records_of(data, method)]
     if not methods:
         return
     # Of a method that was run on a grid, only the best setting: the heat map has the others.
     best_of: dict[str, str] = {}
     for method in methods:
-        best_of.setdefault(results.grid_settings.get(method, (method,))[0], method)
+        best_of.setdefault(getattr(results.variants.get(method), "base", method), method)
     shown = list(best_of.values())[:_MAX_PLOTTED_METHODS]
-    which = "" if shown == methods else f" Shown: {', '.join(shown)}."
-    if results.studies and (draw := STUDY_PLOTS.get(results.protocol.task.name)):
-        for axes, caption in draw({method: results.studies[data, method] for method in shown}):
-            yield _figure(axes, caption)
-    for axes, caption in _bars(results, data, shown):
-        yield _figure(axes, caption + which)
+    studies = {method: results.fair_study(data, method) for method in shown}
+    yield from curve_plots(studies)
+    yield from target_plots(studies)
 
-    if (confusion := results.confusion(data, methods[0]))[1]:
-        caption = f"What {methods[0]} predicted, over all splits."
-        yield _figure(plots.plot_confusion(*confusion), caption)
+    protocol, is_pooled = results.protocol, studies[shown[0]] is results.studies[data, shown[0]]
+    measure = None if is_pooled else protocol.scoring.signal
+    cases, scores, heading = plots.case_scores(results, data, shown, measure)
+    if 1 < len(cases) <= _MAX_BARS:
+        axes = plots.plot_class_bars(cases, scores, heading)
+        axes.set_xlabel((title := protocol.case_title or protocol.case_name).capitalize())
+        yield axes, f"The {heading} for each {title}."
 
-    firsts = {m: results.records_of(data, m)[0].outcome.objective_history for m in shown}
-    if histories := {method: curve for method, curve in firsts.items() if len(curve) > 1}:
-        yield _figure(plots.plot_convergence(histories), "Training on the first split.")
+    if results.confusion(data, methods[0])[1]:
+        caption = f"What {methods[0]} answered for the bags of each class, in per cent."
+        yield plots.plot_confusion(results, data=data, method=methods[0]), caption
 
-    for method in dict.fromkeys(base for base, _ in results.grid_settings.values()):
-        yield _figure(
-            plots.plot_parameter_grid(results.grid_scores(data, method)),
+    if histories := plots.first_histories(results, data, shown):
+        caption = "How the quantity that training minimises fell, on the first split."
+        yield plots.plot_convergence(histories), caption
+
+    for method in dict.fromkeys(each.base for each in results.variants.values() if each.setting):
+        yield (
+            plots.plot_parameter_grid(results, data=data, method=method),
             f"Test scores of {method}. The best cell is optimistic: --tune chooses fairly.",
         )
-
-
-def _bars(results: Results, data: str, methods: list[str]) -> Iterator[tuple[Axes, str]]:
-    protocol, rows = results.protocol, results.splits().filter(data=data)
-    if rows[protocol.case_name].n_unique() == 1 and results.studies:
-        return
-    # A fold of one class lacks some measures.
-    measure = protocol.task.headline if rows[results.measure].has_nulls() else results.measure
-    means = rows.group_by("method", protocol.case_name, maintain_order=True).agg(pl.mean(measure))
-    scores = {method: means.filter(method=method)[measure].to_numpy() for method in methods}
-    cases = means.filter(method=methods[0])[protocol.case_name].to_list()
-    heading, title = protocol.task.headings[measure], protocol.case_title or protocol.case_name
-    axes = plots.plot_class_bars(cases, scores, heading)
-    axes.set_xlabel(title.capitalize())
-    yield axes, f"The {heading} for each {title}."
 
 
 def _figure(axes: Axes, caption: str) -> dict[str, str]:

@@ -1,69 +1,107 @@
 """Plots of an evaluation. Each draws on the axes it is given, or on new ones, and returns them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import polars as pl
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from bagwise.evaluation.results import Results
 from bagwise.evaluation.statistics import FriedmanTest
+from bagwise.evaluation.study import Study
+from bagwise.evaluation.trial import objective_history
+from bagwise.evaluation.wording import number
 from bagwise.report.axes import add_legend, new_axes, shortened
+from bagwise.report.plot_sources import chosen_data, is_measured, named_models, studies_in
 
 _MAX_NUMBERED_CELLS = 16
 _MAX_TICKS = 50
 
 
-def plot_confusion(counts: ArrayLike, names: Sequence[str], ax: Axes | None = None) -> Axes:
-    """Draw a confusion matrix, each row as percentages of its true class.
+def plot_confusion(
+    counts: Any,
+    names: Sequence[str] | None = None,
+    ax: Axes | None = None,
+    *,
+    bags: Any = None,
+    y: Any = None,
+    data: str | None = None,
+    method: str | None = None,
+) -> Axes:
+    """Draw what the bags of each class were called, as percentages of that class.
 
     Parameters
     ----------
-    counts : array of shape (n_classes, n_classes)
-        True classes in rows, as `Results.confusion` returns them.
-    names : sequence of str
+    counts : Results, fitted model, or array of shape (n_classes, n_classes)
+        An array has the true classes in rows, as `Results.confusion` returns them.
+    names : sequence of str, optional
+        The classes of an array.
     ax : matplotlib Axes, optional
         The default is a new figure.
+    bags, y : optional
+        For a fitted model, test bags and their true labels.
+    data, method : str, optional
+        For `Results`, the data set if there are several, and the method if not the best.
 
     Returns
     -------
     matplotlib Axes
     """
+    if is_measured(counts):
+        counts, names = _confusion(next(iter(studies_in(counts, bags, y, data, method).values())))
+    if names is None or not len(names):
+        raise ValueError(
+            "A confusion matrix needs answers that are classes, or counts and `names`."
+        )
     table = np.asarray(counts, dtype=float)
     side = min(2.4 + 0.32 * len(names), 9)
     ax = ax or new_axes(side, side)
     occurs = table.sum(axis=1) > 0
     shares = 100 * table[occurs] / table[occurs].sum(axis=1, keepdims=True)
     rows = [name for name, present in zip(names, occurs, strict=True) if present]
-    _draw_cells(ax, shares, rows, names, "{:.0f}", vmin=0, vmax=100)
+    _draw_cells(ax, shares, rows, names, "{:.0f}".format, vmin=0, vmax=100)
     ax.set(xlabel="Prediction", ylabel="True class (rows in %)")
     return ax
 
 
 def plot_class_bars(
-    classes: Sequence[str],
-    scores: Mapping[str, ArrayLike],
-    measure: str = "score",
+    classes: Results | Sequence[str],
+    scores: Mapping[str, ArrayLike] | None = None,
+    measure: str | None = None,
     ax: Axes | None = None,
+    *,
+    data: str | None = None,
 ) -> Axes:
-    """Draw a group of bars per class, one bar per method.
+    """Draw a group of bars for each hidden class, prior or fold, with one bar per method.
 
     Parameters
     ----------
-    classes : sequence of str
-    scores : mapping of method name to array of shape (n_classes,)
-    measure : str, default="score"
-        The label of the vertical axis.
+    classes : Results, or sequence of str
+    scores : mapping of method name to array of shape (n_classes,), optional
+        The heights, unless they come from `Results`.
+    measure : str, optional
+        For `Results`, the measure to draw; otherwise the label of the vertical axis.
     ax : matplotlib Axes, optional
         The default is a new figure.
+    data : str, optional
+        For `Results`, the data set if there are several.
 
     Returns
     -------
     matplotlib Axes
     """
+    if isinstance(classes, Results):
+        methods = list(studies_in(classes, data=data))
+        classes, scores, measure = case_scores(
+            classes, chosen_data(classes, data), methods, measure
+        )
+    if scores is None:
+        raise ValueError("Give the results of an evaluation, or classes and their `scores`.")
     ax = ax or new_axes(min(max(0.16 * len(classes) * (len(scores) + 1), 4.5), 11), 3.4)
     width = 0.8 / len(scores)
     colours = colormaps["tab10" if len(scores) <= 10 else "tab20"]
@@ -77,7 +115,7 @@ def plot_class_bars(
         for position, values in enumerate(scores.values())
     ]
     _name_ticks(ax.xaxis, classes, slanted=True)
-    ax.set_ylabel(measure, parse_math=False)
+    ax.set_ylabel(measure or "score", parse_math=False)
     ax.set_axisbelow(True)
     ax.grid(axis="y", color="0.9")
     ax.spines[["top", "right"]].set_visible(False)
@@ -86,13 +124,13 @@ def plot_class_bars(
 
 
 def plot_critical_difference(
-    test: FriedmanTest, ax: Axes | None = None, *, bars: bool = True
+    test: Results | FriedmanTest, ax: Axes | None = None, *, bars: bool = True
 ) -> Axes:
     """Draw mean ranks; `bars` join methods that Nemenyi's test cannot tell apart (Demšar 2006).
 
     Parameters
     ----------
-    test : FriedmanTest
+    test : Results or FriedmanTest
     ax : matplotlib Axes, optional
         The default is a new figure.
     bars : bool, default=True
@@ -101,6 +139,8 @@ def plot_critical_difference(
     -------
     matplotlib Axes
     """
+    if isinstance(test, Results):
+        test = test.friedman(test.measure)
     names, ranks = list(test.mean_ranks), np.array(list(test.mean_ranks.values()))
     n_methods, n_left = len(names), (len(names) + 1) // 2
     runs = _indistinguishable_runs(test) if bars else []
@@ -135,19 +175,29 @@ def plot_critical_difference(
     return ax
 
 
-def plot_convergence(histories: Mapping[str, ArrayLike], ax: Axes | None = None) -> Axes:
-    """Draw objective histories, each divided by its first value so that they share a scale.
+def plot_convergence(histories: Any, ax: Axes | None = None, *, data: str | None = None) -> Axes:
+    """Draw how training's objective fell, divided by its first value so that all share a scale.
 
     Parameters
     ----------
-    histories : mapping of name to array
+    histories : Results, fitted model, or mapping of name to fitted model or array
+        Of `Results`, each method's first split is drawn.
     ax : matplotlib Axes, optional
         The default is a new figure.
+    data : str, optional
+        For `Results`, the data set if there are several.
 
     Returns
     -------
     matplotlib Axes
     """
+    if isinstance(histories, Results):
+        histories = first_histories(histories, chosen_data(histories, data), histories.methods)
+    elif is_measured(histories):
+        found = {name: objective_history(model) for name, model in named_models(histories).items()}
+        histories = {name: history for name, history in found.items() if history}
+    if not histories:
+        raise ValueError("There is nothing to plot: no method kept an objective_history_.")
     ax = ax or new_axes(5, 3.4)
     curves = [np.asarray(history, dtype=float) for history in histories.values()]
     lines = [ax.plot(curve / (abs(curve[0]) or 1))[0] for curve in curves]
@@ -158,31 +208,75 @@ def plot_convergence(histories: Mapping[str, ArrayLike], ax: Axes | None = None)
     return ax
 
 
-def plot_parameter_grid(scores: Any, ax: Axes | None = None) -> Axes:
-    """Draw a heat map of the table that `Results.grid_scores` returns.
+def plot_parameter_grid(
+    scores: Any, ax: Axes | None = None, *, data: str | None = None, method: str | None = None
+) -> Axes:
+    """Draw a heat map of a method's scores over the ``grid`` of an evaluation.
 
     The last parameter runs across, and the combinations of any others run down.
 
     Parameters
     ----------
-    scores : polars DataFrame
+    scores : Results, or the table that `Results.grid_scores` returns
     ax : matplotlib Axes, optional
         The default is a new figure.
+    data, method : str, optional
+        For `Results`, the data set if there are several, and the method if not the first.
 
     Returns
     -------
     matplotlib Axes
     """
+    if isinstance(scores, Results):
+        method = method or next(iter(scores.variants.values())).base
+        scores = scores.grid_scores(chosen_data(scores, data), method, scores.measure)
     *down, across, measure = scores.columns
     cells = {(", ".join(row[:-2]), row[-2]): row[-1] for row in scores.rows()}
     rows, columns = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
     values = np.array([[cells[row, column] for column in columns] for row in rows], dtype=float)
     ax = ax or new_axes(min(2 + 0.75 * len(columns), 10), min(1.3 + 0.5 * len(rows), 10))
-    _draw_cells(ax, values, rows, columns, "{:.3f}", aspect="auto")
+    _draw_cells(ax, values, rows, columns, number, aspect="auto")
     ax.set_xlabel(across, parse_math=False)
     ax.set_ylabel(", ".join(down), parse_math=False)
     ax.set_title(measure, fontsize="medium")
     return ax
+
+
+def case_scores(
+    results: Results, data: str, methods: list[str], measure: str | None = None
+) -> tuple[list[str], dict[str, Any], str]:
+    """Return the hidden classes, priors or folds, each method's mean on them, and its heading."""
+    protocol, rows = results.protocol, results.splits().filter(**results.place(data))
+    if measure is None:  # a fold of one class lacks some measures
+        measure = (
+            protocol.scoring.headline if rows[results.measure].has_nulls() else results.measure
+        )
+    results.scores(measure)  # refuses one that there is not
+    means = rows.group_by("method", protocol.case_name, maintain_order=True).agg(pl.mean(measure))
+    scores = {method: means.filter(method=method)[measure].to_numpy() for method in methods}
+    cases = means.filter(method=methods[0])[protocol.case_name].to_list()
+    return cases, scores, getattr(protocol.scoring.measures.get(measure), "heading", measure)
+
+
+def first_histories(results: Results, data: str, methods: list[str]) -> dict[str, list[float]]:
+    """Return the objective's history on the first split, of each method that has one."""
+    firsts = {
+        m: r.outcome.objective_history for m in methods for r in results.records_of(data, m)[:1]
+    }
+    return {m: curve for m, curve in firsts.items() if len(curve) > 1 and m in results.variants}
+
+
+def _confusion(study: Study) -> tuple[np.ndarray, list[str]]:
+    """Where the figures are means over splits, so are the rows of the matrix."""
+    counts, names = study.confusion()
+    if study.strata is None or study.weighs_strata:
+        return counts, names
+    shares = np.zeros(counts.shape)
+    for _, part in study.parts:
+        own, its_names = part.confusion()
+        places = [names.index(name) for name in its_names]
+        shares[np.ix_(places, places)] += own / np.maximum(own.sum(axis=1, keepdims=True), 1)
+    return shares, names
 
 
 def _indistinguishable_runs(test: FriedmanTest) -> list[tuple[int, int]]:
@@ -201,7 +295,7 @@ def _draw_cells(
     values: np.ndarray,
     rows: Sequence[str],
     columns: Sequence[str],
-    number_format: str,
+    write: Callable[[float], str],
     **style: Any,
 ) -> None:
     image = ax.imshow(values, cmap="Blues", **style)
@@ -211,7 +305,7 @@ def _draw_cells(
         ax.figure.colorbar(image, ax=ax, shrink=0.7)
         return
     for (row, column), value in np.ndenumerate(values):
-        text = "failed" if np.isnan(value) else number_format.format(value)
+        text = "failed" if np.isnan(value) else write(value)
         colour = "white" if np.asarray(image.norm(value)) > 0.6 else "black"
         if text != "0":
             ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")

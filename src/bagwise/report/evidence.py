@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from matplotlib.image import imsave
 from numpy.typing import NDArray
 
 from bagwise.bags import Bags
-from bagwise.report.files import Raw
+from bagwise.encoders.documents import title_of
+from bagwise.encoders.originals import Original, text_of
 from bagwise.report.heat_maps import Grid
 from bagwise.report.page import image_uri, picture_uri
 
@@ -21,10 +23,10 @@ _MOST_ROWS = 5
 _MOST_FEATURES = 12
 _MOST_GLYPHS = 12
 _PICTURE, _SMALL_PICTURE = (480, 480), (240, 240)
-_OPENING, _MOST_CHARACTERS = 200, 100_000
+_MOST_CHARACTERS = 100_000
 
 
-def evidence_for(bag: Bags, scores: NDArray[Any] | None, files: Mapping[str, Raw]) -> Evidence:
+def evidence_for(bag: Bags, scores: NDArray[Any] | None, files: Mapping[str, Original]) -> Evidence:
     """Describe a single bag, and its instance scores if any; ``kind`` picks the template's macro.
 
     `files` maps ids to photographs or documents. A heat map holds its ``grid``, still uncoloured.
@@ -40,19 +42,19 @@ def evidence_for(bag: Bags, scores: NDArray[Any] | None, files: Mapping[str, Raw
     return drawn | {"part": part} if drawn else _top_instances(bag, scores)
 
 
-def plain_view(file: Raw, encoder: Any) -> Evidence:
+def plain_view(file: Original, encoder: Any) -> Evidence:
     """Describe a photograph or document with nothing marked, or nothing if it cannot be read."""
     try:
         if encoder.kind == "photographs":
             return _photograph(file, np.empty((0, 4)), _SMALL_PICTURE)
-        return _document(file, encoder.encoding, [])
+        return _document(file, encoder.encoding, []) if encoder.kind == "documents" else {}
     except ValueError:
         return {}
 
 
-def _in_place(bag: Bags, scores: NDArray[Any] | None, files: Mapping[str, Raw]) -> Evidence:
+def _in_place(bag: Bags, scores: NDArray[Any] | None, files: Mapping[str, Original]) -> Evidence:
     """Draw the scores on the photograph, text or slide, if the bag has one."""
-    if file := files.get(str(bag.ids[0])):
+    if (file := files.get(str(bag.ids[0]))) and bag.encoder.kind != "proteins":
         marked = np.empty(0, np.int64) if scores is None else _marked(scores)
         if bag.encoder.kind == "photographs":
             sides = [bag.origins[side][marked] for side in ("left", "top", "right", "bottom")]
@@ -77,13 +79,15 @@ def _marked(scores: NDArray[Any]) -> NDArray[np.int64]:
 
 
 def _top_instances(bag: Bags, scores: NDArray[Any] | None) -> Evidence:
-    if scores is None:
-        return {}
-    ranked, n_marked = np.argsort(-scores, kind="stable"), len(_marked(scores))
+    is_plain = scores is None
+    if scores is None:  # a reader must still see something of the bag
+        scores = np.zeros(bag.n_instances)
+    ranked, n_marked = np.argsort(-scores, kind="stable"), 0 if is_plain else len(_marked(scores))
     if shape := _pixel_shape(bag):
         return _glyphs(bag[0][ranked[:_MOST_GLYPHS]].reshape(-1, *shape), scores[ranked], n_marked)
     top = ranked[:_MOST_ROWS]
-    columns = [("score", scores[top]), ("instance", top)]
+    columns: list[tuple[str, NDArray[Any]]] = [] if is_plain else [("score", scores[top])]
+    columns.append(("instance", top))
     columns += [(name, values[top]) for name, values in bag.origins.items()]
     if bag.feature_names and bag.encoder is None and bag.n_features <= _MOST_FEATURES:
         values = np.char.mod("%.4g", bag[0][top].T)
@@ -96,7 +100,7 @@ def _top_instances(bag: Bags, scores: NDArray[Any] | None) -> Evidence:
     }
 
 
-def _photograph(file: Raw, corners: NDArray[Any], size: tuple[int, int]) -> Evidence:
+def _photograph(file: Original, corners: NDArray[Any], size: tuple[int, int]) -> Evidence:
     from bagwise.encoders.photographs import open_photograph
 
     image = open_photograph(file)
@@ -111,21 +115,24 @@ def _photograph(file: Raw, corners: NDArray[Any], size: tuple[int, int]) -> Evid
     }
 
 
-def _document(file: Raw, encoding: str | None, spans: list[list[int]]) -> Evidence:
-    """Give the text unbroken, in pieces that carry their rank if they are among `spans`."""
-    from bagwise.encoders.documents import read_document
-
-    whole = file if isinstance(file, str) else read_document(file, encoding)
-    text, pieces, shown_to = whole[:_MOST_CHARACTERS], [], 0
-    for rank, (start, end) in sorted(enumerate(spans, start=1), key=lambda each: each[1]):
-        pieces += [(text[shown_to:start], 0), (text[max(start, shown_to) : end], rank)]
-        shown_to = max(shown_to, end)
-    line = text.lstrip().partition("\n")[0]
+def _document(file: Original, encoding: str | None, spans: list[list[int]]) -> Evidence:
+    """Give the whole text in pieces: each with its rank among `spans`, and if it is a title."""
+    whole = text_of(file, encoding)
+    text = whole[:_MOST_CHARACTERS]
+    title = title_of(text)
+    title_end = len(title) if text.startswith(f"{title}\n") else 0
+    cuts = sorted(
+        {0, title_end, len(text), *(min(end, len(text)) for span in spans for end in span)}
+    )
+    pieces = []
+    for start, end in pairwise(cuts):
+        ranks = (rank for rank, span in enumerate(spans, start=1) if span[0] <= start < span[1])
+        pieces.append((text[start:end], next(ranks, 0), end <= title_end))
     return {
         "kind": "document",
-        "opening": line if len(line) <= _OPENING else f"{line[:_OPENING]}…",
+        "opening": title,
         "passages": [whole[start:end] for start, end in spans],
-        "pieces": [piece for piece in (*pieces, (text[shown_to:], 0)) if piece[0]],
+        "pieces": pieces,
         "n_left_out": len(whole) - len(text),
     }
 

@@ -2,58 +2,57 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from bagwise.bags import Bags
 from bagwise.encoders.files import SUFFIXES, list_files, of_kind
-from bagwise.io.table_files import TABLE_SUFFIXES
-
-Raw = Path | str  # a photograph's or document's file, or the text of a table's row
+from bagwise.encoders.originals import Original, originals_of
+from bagwise.encoders.sources import is_table
+from bagwise.encoders.text_encoders import TfidfEncoder, passages_only
 
 
 def raw_files(
-    sources: Iterable[Path], kind: Any, model: Any, reading: Mapping[str, Any]
-) -> dict[str, Raw]:
-    """Map ids to photographs or documents. An id that two sources have is left out.
+    sources: Sequence[Path], kind: Any, model: Any, reading: Mapping[str, Any]
+) -> dict[str, Original]:
+    """Map ids to photographs or documents. An id that two sources have becomes ``SOURCE/id``.
 
     A table of documents is read as `read_bags` would, with `model` and the keywords in `reading`.
     """
     if kind not in ("photographs", "documents"):
         return {}
-    found: list[tuple[str, Raw]] = []
-    for source in sources:
+    found: dict[str, Mapping[str, Original]] = {}
+    for place, source in zip(source_names(sources), sources, strict=True):
         try:
-            files = of_kind(list_files(source), kind)
-            found += files.items()
-            if not files and kind == "documents" and source.suffix.lower() in TABLE_SUFFIXES:
-                found += _table_texts(source, model, reading).items()
+            if kind == "documents" and is_table(source):
+                found[place] = _table_texts(source, model, reading)
+            else:
+                found[place] = of_kind(list_files(source), kind)
         except (ValueError, OSError):  # it has moved, or the model was fitted on another computer
             continue
-    counts = Counter(name for name, _ in found)
-    return {name: file for name, file in found if counts[name] == 1}
+    counts = Counter(name for files in found.values() for name in files)
+    return {
+        name if counts[name] == 1 else f"{place}/{name}": file
+        for place, files in found.items()
+        for name, file in files.items()
+    }
 
 
-class _Texts(Exception):
-    """Stands in for an encoder, and ends the read with the texts that it is given."""
-
-    kind = "documents"
-
-    def fit_transform(self, documents: dict[str, str], groups: Any) -> NoReturn:
-        raise _Texts(documents)
+def source_names(sources: Sequence[Path]) -> list[str]:
+    """Call each file or folder by its name, or by its whole path if another has that name."""
+    counts = Counter(path.name for path in sources)
+    return [path.name if counts[path.name] == 1 else path.as_posix() for path in sources]
 
 
-def _table_texts(table: Path, model: Any, reading: Mapping[str, Any]) -> dict[str, str]:
+def _table_texts(table: Path, model: Any, reading: Mapping[str, Any]) -> dict[str, Original]:
     from bagwise.reading.read import read_contents
 
     for keywords in (reading, {}):  # the training table may not be saved as the batch is
-        try:
-            read_contents(table, **keywords, encoder=_Texts(), model=model)
-        except _Texts as given:
-            return dict(given.args[0])
-        except ValueError:
-            continue
+        with suppress(ValueError), passages_only():
+            bags = read_contents(table, **keywords, encoder=TfidfEncoder(), model=model).bags
+            return dict(zip(bags.ids.tolist(), originals_of(bags) or (), strict=False))
     return {}
 
 

@@ -1,84 +1,153 @@
-"""The evidence for a page's bags and their nearest training bags, drawn so that it compares."""
+"""The evidence for a page's bags, and for their nearest training bags."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
 
-from bagwise._arrays.labels import spelling_key
+from bagwise._arrays.types import Columns
 from bagwise.bags import Bags
 from bagwise.base import Ability
+from bagwise.encoders.originals import Original, mark_of, originals_of
 from bagwise.report import heat_maps
+from bagwise.report.answers import percent
 from bagwise.report.evidence import Evidence, evidence_for, plain_view
-from bagwise.report.files import raw_files, training_bags
+from bagwise.report.files import training_bags
 from bagwise.tasks import task_of
 from bagwise.tasks.closed import ClosedTask
 from bagwise.tasks.predictions import prediction_table
 
-# Classes in which nothing was found. Readers of a heat map expect these to be cold.
-_UNREMARKABLE = {"normal", "negative", "neg", "control", "healthy", "benign", "no", "none", "0"}
+# Words that mark the class in which nothing was found. Readers of a heat map expect it to be cold.
+_UNREMARKABLE = re.compile(
+    r"\b(normal|negative|neg|control|ctrl|healthy|benign|no|not|non\w*|without|free|absent|"
+    r"false|wt|wild ?type)\b|^(0|-1)(\.0)?$",
+    re.IGNORECASE,
+)
 _NOVEL = "is unlike anything known"
 _MOST_RESCORED = 300
+_CHANCE_IF_NOT_CALLED = 0.1  # for methods that give no probability
+_CHANGED = {"kind": "note", "text": "The file of this name has changed since the model learned it."}
 
 
 @dataclass(frozen=True)
 class Gallery:
-    """Draws bags for one model. `reading` is as in `NextStep`, the rest as in `write_report`."""
+    """Draws bags for one model, or without marks if there is none. See `write_report`."""
 
     model: Any
-    reading: Mapping[str, Any]
-    thumbnails: Mapping[str, Path]
-    thumbnail_scale: float | None
-    red_class: Any
+    thumbnails: Mapping[str, Path] = field(default_factory=dict)
+    thumbnail_scale: float | None = None
+    red_class: Any = None
 
-    def of_bags(self, bags: Bags, answers: NDArray[Any], sources: list[Path]) -> list[Evidence]:
-        """Return each bag's evidence, with the ``meaning`` of a high instance score."""
-        files = raw_files(sources, getattr(bags.encoder, "kind", None), self.model, self.reading)
-        if not self.model.can(Ability.EXPLAIN):
-            return [evidence_for(bags[[at]], None, files) for at in range(len(bags))]
+    def for_model(self, model: Any) -> "Gallery":
+        """Return a gallery like this one for another model."""
+        return replace(self, model=model)
+
+    def of_bags(self, bags: Bags, table: Columns, files: Mapping[str, Original]) -> list[Evidence]:
+        """Return each bag's evidence, with the ``meaning`` of a high instance score.
+
+        `table` holds these bags' predictions. `files` is for bags that have lost their originals.
+        """
+        singles = [bags[[at]] for at in range(len(bags))]
+        if originals := originals_of(bags):
+            files = dict(zip(bags.ids.tolist(), originals, strict=True))
+        if self.model is None or not self.model.can(Ability.EXPLAIN):
+            return [evidence_for(bag, None, files) for bag in singles]
         on_slides = "x" in bags.origins and not files
-        views = [self._view(answer, on_slides) for answer in answers.tolist()]
+        views = [self._view(answer, on_slides) for answer in table["prediction"].tolist()]
         drawn: list[Evidence] = [{}] * len(bags)
         for view in dict.fromkeys(views):
             label, sign, meaning = view
             positions = [at for at, own in enumerate(views) if own == view]
             scores = self.model.instance_scores(bags[positions], label)
             for at, own in zip(positions, scores, strict=True):
-                bag = bags[[at]]
-                drawn[at] = evidence_for(bag, sign * own, files)
-                drawn[at] |= {"meaning": meaning, "name": drawn[at].get("part", bag.ids[0])}
+                drawn[at] = evidence_for(singles[at], sign * own, files) | {"meaning": meaning}
+                if "grid" in drawn[at]:
+                    row = {name: values[at] for name, values in table.items()}
+                    drawn[at] |= self._heat_map(drawn[at], singles[at], row, label, sign)
         return drawn
 
     def of_training(
-        self, ids: list[str], sources: Sequence[Path | Bags], like: list[Evidence]
+        self,
+        ids: list[str],
+        files: Mapping[str, Original],
+        sources: Sequence[Path | Bags],
+        like: list[Evidence],
     ) -> dict[str, Evidence]:
-        """Draw the training bags that can be found, if the bags in `like` have pictures."""
-        encoder = getattr(self.model, "encoder_", None)
-        folders = [source for source in sources if isinstance(source, Path)]
-        if files := raw_files(folders, getattr(encoder, "kind", None), self.model, self.reading):
-            plain = {name: plain_view(files[name], encoder) for name in ids if name in files}
-            return {name: view for name, view in plain.items() if view}
+        """Draw those training bags that can be found, and that are still what the model learned.
+
+        Without `files`, they are drawn only if the bags in `like` have pictures.
+        """
+        if files:
+            marks = getattr(self.model, "provenance_", {}).get("original_marks")
+            views = {
+                name: plain_view(files[name], self.model.encoder_)
+                if marks is None or mark_of(name, files[name]) in marks
+                else _CHANGED
+                for name in ids
+                if name in files
+            }
+            return {name: view for name, view in views.items() if view}
         if not {"heat_map", "glyphs"} & {each.get("kind") for each in like}:
             return {}
         if not (found := training_bags(self.model, sources, ids[:_MOST_RESCORED])):
             return {}
         bags = Bags.concatenate(found)
-        drawn = self.of_bags(bags, prediction_table(self.model, bags)["prediction"], [])
-        pairs = zip(bags.ids.tolist(), drawn, strict=True)
-        return {name: each for name, each in pairs if each["kind"] != "rows"}
+        table = prediction_table(self.model, bags)
+        similar = np.array(
+            [values for name, values in table.items() if name.startswith("similar_")]
+        )
+        is_same = (similar == bags.ids).any(axis=0)  # a training bag is among its own nearest
+        drawn = zip(bags.ids.tolist(), self.of_bags(bags, table, {}), is_same, strict=True)
+        return {
+            name: why if same else _CHANGED for name, why, same in drawn if why["kind"] != "rows"
+        }
 
-    def colour(self, evidence: list[Evidence]) -> None:
-        """Colour the heat maps on one scale. Novelty, which has other units, gets its own."""
-        maps = [each for each in evidence if "grid" in each]
-        for is_novelty in {each["meaning"] == _NOVEL for each in maps}:
-            alike = [each for each in maps if (each["meaning"] == _NOVEL) == is_novelty]
-            scale = heat_maps.Scale.shared_by([each["grid"] for each in alike])
-            for each in alike:
-                name = str(each["name"])
-                file = self.thumbnails.get(name) or self.thumbnails.get(name.rpartition("/")[2])
-                each |= heat_maps.draw(each["grid"], scale, file, self.thumbnail_scale)
+    def of_hits(self, hits: Bags, files: Mapping[str, Original]) -> dict[str, Evidence]:
+        """Draw the known hits of a search, which are among its own bags."""
+        names = hits.ids.tolist()
+        if originals := originals_of(hits):
+            files = dict(zip(names, originals, strict=True))
+        if files or not names:
+            views = [
+                plain_view(files[name], hits.encoder) if name in files else {} for name in names
+            ]
+        else:
+            views = self.of_bags(hits, prediction_table(self.model, hits), {})
+        pairs = zip(names, views, strict=True)
+        return {name: view for name, view in pairs if view.get("kind", "rows") != "rows"}
+
+    def thumbnail_of(self, name: str) -> Path | None:
+        """Return the picture that is named like this slide, with or without its folder."""
+        return self.thumbnails.get(name) or self.thumbnails.get(name.rpartition("/")[2])
+
+    def _heat_map(
+        self, why: Evidence, bag: Bags, row: dict[str, Any], label: Any, sign: int
+    ) -> Evidence:
+        grid = why["grid"].from_centres() if bag.provenance.get("centred") else why["grid"]
+        name = str(why.get("part", bag.ids[0]))
+        stated, chance = self._chance(row, label)
+        if chance is not None and sign < 0:
+            chance = 1 - chance
+        thumbnail, in_microns = self.thumbnail_of(name), bag.provenance.get("unit") == "um"
+        drawn = heat_maps.draw(grid, chance, thumbnail, self.thumbnail_scale, in_microns)
+        if self.thumbnails and thumbnail is None:
+            drawn["remark"] = f"No thumbnail is named {name}."
+        return drawn | {"chance": percent(chance) if stated and chance is not None else ""}
+
+    def _chance(self, row: dict[str, Any], label: Any) -> tuple[bool, float | None]:
+        """Return whether the model states one, and how likely `label` is for the whole bag."""
+        if self.model.task == "pu":
+            if "probability" in row:
+                return True, row["probability"]
+            return False, 1.0 if row["score"] > 0 else _CHANCE_IF_NOT_CALLED
+        if f"probability_{label}" in row:
+            return True, row[f"probability_{label}"]
+        if label is None:
+            return False, None
+        return False, 1.0 if row["prediction"] == label else _CHANCE_IF_NOT_CALLED
 
     def _view(self, answer: Any, on_slides: bool) -> tuple[Any, int, str]:
         """Return the label to ask instance scores for, their sign, and what a high one means."""
@@ -91,7 +160,7 @@ class Gallery:
         if self.red_class is not None:
             answer = self.red_class
         elif on_slides and answer in classes:
-            cold = [name for name in classes if spelling_key(str(name)) in _UNREMARKABLE]
+            cold = [name for name in classes if _UNREMARKABLE.search(str(name).replace("_", " "))]
             if len(classes) == 2:
                 answer = classes[0] if cold == classes[1:] else classes[1]
             elif answer in cold:

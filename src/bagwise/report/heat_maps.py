@@ -1,12 +1,11 @@
-"""Instance scores on a slide's coordinates: one colour scale for a page, and the slide beneath."""
+"""Instance scores on a slide's coordinates, over a picture of the slide if there is one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import to_hex
 from numpy.typing import ArrayLike
 from PIL import Image
 
@@ -17,6 +16,8 @@ COLOURS = "coolwarm"
 _MOST_CELLS = 300
 _THUMBNAIL = (1000, 1000)
 _LEAST_OVERLAP = 0.5
+_LEAST_ON_TISSUE = 0.6
+_FULL_COLOUR = 2  # times the evidence of the slide's average patch
 
 
 @dataclass(frozen=True)
@@ -46,41 +47,43 @@ class Grid:
         """Width and height, in the slide's coordinates."""
         return self.step * np.array(self.scores.shape[::-1], float)
 
-
-@dataclass(frozen=True)
-class Scale:
-    """The scores at the two ends of the colours. With no negative score, only reds are used."""
-
-    low: float
-    high: float
-
-    @classmethod
-    def shared_by(cls, grids: list[Grid]) -> Self:
-        """Reach as far as the strongest map does, but for one cell in a thousand."""
-        values = [grid.scores[np.isfinite(grid.scores)] for grid in grids]
-        reach = max(float(np.quantile(abs(each), 0.999, method="higher")) for each in values) or 1.0
-        least = min(float(each.min()) for each in values)
-        return cls(-reach if least < 0 else least if least < reach else 0.0, reach)
-
     @property
-    def stops(self) -> list[str]:
-        """The colours from `low` to `high`, for a bar."""
-        return [to_hex(each / 255) for each in self.colour(np.linspace(self.low, self.high, 33))]
+    def centres(self) -> Floats:
+        """The x and the y of the middle of each cell that has a score."""
+        rows, columns = np.nonzero(np.isfinite(self.scores))
+        return np.array([[self.left], [self.top]]) + self.step * (np.array([columns, rows]) + 0.5)
 
-    def colour(self, scores: Floats) -> Any:
-        """Return RGBA bytes; NaN is transparent."""
-        if self.low < 0:
-            # A few patches take most of the evidence. The root shows the region around them too.
-            strength = np.sign(scores) * np.sqrt(np.abs(scores) / self.high)
-        else:
-            strength = np.maximum((scores - self.low) / (self.high - self.low), 0)
-        return colormaps[COLOURS]((1 + np.clip(strength, -1, 1)) / 2, bytes=True)
+    def from_centres(self) -> Self:
+        """Return the grid as it lies if the coordinates were the patches' centres."""
+        return replace(self, left=self.left - self.step / 2, top=self.top - self.step / 2)
 
 
-def draw(grid: Grid, scale: Scale, thumbnail: Path | None, zoom: float | None) -> dict[str, Any]:
+def strengths(scores: Floats, chance: float | None) -> Floats:
+    """Turn one slide's scores into colours, from -1 for deep blue to 1 for deep red.
+
+    A slide's evidence is shared among its patches, so raw scores shrink as a tumour grows. They
+    are measured against the slide's average patch instead. That alone would give every slide some
+    red, so red is weighted by `chance`, the model's belief in the red class for the whole slide,
+    and blue by the rest. No other slide plays a part.
+    """
+    reach = _FULL_COLOUR * np.nanmean(np.abs(scores)) or 1.0
+    # What nearly all patches have in common points at none of them.
+    common = np.clip(0, *np.nanquantile(scores, [0.1, 0.9]))
+    relative = np.clip((scores - common) / reach, -1, 1)
+    return relative if chance is None else relative * np.where(relative > 0, chance, 1 - chance)
+
+
+def draw(
+    grid: Grid,
+    chance: float | None,
+    thumbnail: Path | None = None,
+    zoom: float | None = None,
+    in_microns: bool = False,
+) -> dict[str, Any]:
     """Describe a heat map for the page. `zoom` is the slide's pixels for one of the thumbnail's."""
-    image = picture_uri(Image.fromarray(scale.colour(grid.scores)), "png")
-    drawn = {"image": image, "scale": scale, "aspect": grid.size[0] / grid.size[1]}
+    colours = colormaps[COLOURS]((1 + strengths(grid.scores, chance)) / 2, bytes=True)
+    image = picture_uri(Image.fromarray(colours), "png")
+    drawn = {"image": image, "aspect": grid.size[0] / grid.size[1]}
     if thumbnail is None:
         return drawn
     from bagwise.encoders.photographs import open_photograph
@@ -91,10 +94,12 @@ def draw(grid: Grid, scale: Scale, thumbnail: Path | None, zoom: float | None) -
         return drawn | {"remark": f"The thumbnail {thumbnail.name} cannot be read."}
     width = slide.width
     slide.thumbnail(_THUMBNAIL)
-    fitted = zoom * width / slide.width if zoom else _fit_zoom(grid, _tissue(slide))
-    if fitted is None:
-        return drawn | {"remark": "The patches do not fit the thumbnail: give --thumbnail-scale."}
-    box = np.array([(grid.left, grid.top), grid.size]) / (fitted * np.array(slide.size))
+    zoom, remark = _choose_zoom(grid, _tissue(slide, in_microns), zoom, width, in_microns)
+    if remark:
+        drawn["remark"] = remark
+    if zoom is None:
+        return drawn
+    box = np.array([(grid.left, grid.top), grid.size]) / (zoom * np.array(slide.size))
     return drawn | {
         "slide": picture_uri(slide, "jpeg"),
         "aspect": slide.width / slide.height,
@@ -102,18 +107,47 @@ def draw(grid: Grid, scale: Scale, thumbnail: Path | None, zoom: float | None) -
     }
 
 
-def _tissue(slide: Image.Image) -> Mask:
+def _choose_zoom(
+    grid: Grid, tissue: Mask, given: float | None, full_width: int, in_microns: bool
+) -> tuple[float | None, str]:
+    """Return the coordinates' units for one pixel of `tissue`, and what the reader must know."""
+    shrinkage = full_width / tissue.shape[1]
+    fitted = _fit_zoom(grid, tissue)
+    if given and not in_microns:
+        zoom = given * shrinkage
+        x, y = grid.centres / zoom
+        is_inside = (x >= 0) & (x < tissue.shape[1]) & (y >= 0) & (y < tissue.shape[0])
+        on_tissue = tissue[y[is_inside].astype(int), x[is_inside].astype(int)].sum() / len(x)
+        if is_inside.all() and (on_tissue >= _LEAST_ON_TISSUE or not tissue.any()):
+            return zoom, ""
+        if fitted and 0.9 < zoom / fitted < 1.1:
+            return zoom, ""
+        better = f" They fit it at about {fitted / shrinkage:.3g}." if fitted else ""
+        return zoom, f"At a --thumbnail-scale of {given:g}, many patches miss the tissue.{better}"
+    if fitted is None:
+        advice = "" if in_microns else " If it is of this slide, give --thumbnail-scale."
+        return None, f"The patches do not fit the thumbnail, so it is left out.{advice}"
+    unused = "These positions are microns, so the scale was fitted and --thumbnail-scale not used."
+    return fitted, unused if given else ""
+
+
+def _tissue(slide: Image.Image, in_microns: bool) -> Mask:
     """Tell stain from glass, which is grey at any brightness."""
-    return np.ptp(np.asarray(slide), axis=2) > 15
+    pixels = np.asarray(slide).astype(np.int16)
+    is_stained = np.ptp(pixels, axis=2) > 15
+    if not in_microns:
+        return is_stained
+    # STAMP, whose positions are microns, mixes pure red half and half into each unused tile.
+    red, others = pixels[..., 0], pixels[..., 1:].max(axis=2)
+    return is_stained & ~((others < 140) & (red > others + 80))
 
 
 def _fit_zoom(grid: Grid, tissue: Mask) -> float | None:
     """Find the zoom at which patches and tissue overlap most; a thumbnail does not record it."""
-    rows, columns = np.nonzero(np.isfinite(grid.scores))
-    x, y = grid.left + grid.step * (columns + 0.5), grid.top + grid.step * (rows + 0.5)
+    x, y = grid.centres
     if min(x.min(), y.min()) < 0:
         return None
-    least = max(x.max() / tissue.shape[1], y.max() / tissue.shape[0])
+    least = max(x.max() / tissue.shape[1], y.max() / tissue.shape[0]) or 1.0
     zooms = least * np.geomspace(1.001, 8, 600)
     hits = [tissue[(y / zoom).astype(int), (x / zoom).astype(int)].mean() for zoom in zooms]
     area, tissue_area = len(x) * (grid.step / zooms) ** 2, tissue.sum()

@@ -4,6 +4,7 @@ import base64
 import io
 import re
 import warnings
+from functools import cache
 from os import PathLike
 from typing import Any
 
@@ -19,7 +20,19 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def write_page(path: str | PathLike[str], template: str, **context: Any) -> None:
-    """Render `template`, escaping every value, and write it atomically."""
+    """Render `template`, and write it atomically."""
+    text = render(template, **context)
+    with atomic_write(path) as file:
+        file.write(text.encode(errors="replace"))
+
+
+def render(template: str, **context: Any) -> str:
+    """Fill `template`, escaping every value."""
+    return _environment().get_template(template).render(version=__version__, **context)
+
+
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("bagwise.report"),
         autoescape=True,
@@ -29,9 +42,7 @@ def write_page(path: str | PathLike[str], template: str, **context: Any) -> None
     )
     environment.filters["cell"] = _cell
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    text = environment.get_template(template).render(version=__version__, **context)
-    with atomic_write(path) as file:
-        file.write(text.encode(errors="replace"))
+    return environment
 
 
 def figure_uri(figure: Figure | SubFigure) -> str:
@@ -60,4 +71,6 @@ def image_uri(content: bytes, kind: str) -> str:
 def _cell(value: Any) -> str:
     if value is None or value != value:
         return ""
-    return f"{value:.3f}" if isinstance(value, float) else str(value)
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:.2g}" if 0 < abs(value) < 0.01 else f"{value:.3f}"

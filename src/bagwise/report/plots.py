@@ -1,43 +1,66 @@
 """Plots of one batch of bags. Each takes and returns matplotlib axes."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from bagwise._arrays.types import Columns
+from bagwise.bags import Bags
+from bagwise.embedding.bag_map import map_bags
 from bagwise.report.axes import add_legend, new_axes
 from bagwise.report.heat_maps import COLOURS, Grid
+from bagwise.tasks import task_of
+from bagwise.tasks.predictions import last_step, prediction_table
 
 _BELOW, _ABOVE = "#7fa3cc", "#ff7a00"
 _MOST_NAMED = 18
 
 
 def plot_scores(
-    scores: ArrayLike,
+    scores: Any,
     threshold: float | None = None,
     ax: Axes | None = None,
     name: str = "novelty score",
+    *,
+    bags: Any = None,
 ) -> Axes:
     """Draw a histogram of bags' scores, with the threshold marked.
 
+    Scores that lie very far from the rest are counted above the plot, and have no bar.
+
     Parameters
     ----------
-    scores : array of shape (n_bags,)
+    scores : array of shape (n_bags,), or a fitted model
+        A model scores `bags`, and also gives the threshold and the name.
     threshold : float, optional
     ax : matplotlib Axes, optional
         The default is a new figure.
     name : str, default="novelty score"
         The label of the horizontal axis.
+    bags : Bags, list of 2-D arrays, or 3-D array, optional
 
     Returns
     -------
     matplotlib Axes
     """
+    if hasattr(scores, "get_params"):
+        model, _, table = _predicted(scores, bags)
+        task = task_of(model)
+        scores, name = table[task.score_column], task.score_column.replace("_", " ")
+        threshold = task.threshold(model, table) if threshold is None else threshold
     ax = ax or new_axes(5.5, 3.4)
     values = np.asarray(scores, dtype=float)
     first, third = np.quantile(values, [0.25, 0.75])
     if third > first:  # one wild bag must not squeeze the rest into a single bar
-        values = np.clip(values, first - 10 * (third - first), third + 10 * (third - first))
+        low, high = first - 10 * (third - first), third + 10 * (third - first)
+        if len(below := values[values < low]):
+            ax.set_title(f"← {len(below):,} more, down to {below.min():.3g}", loc="left", size=9)
+        if len(above := values[values > high]):
+            ax.set_title(f"{len(above):,} more, up to {above.max():.3g} →", loc="right", size=9)
+        values = values[(low <= values) & (values <= high)]
     if threshold is None or not np.isfinite(threshold):
         ax.hist(values, 40, color=_BELOW)
     else:
@@ -55,27 +78,36 @@ def plot_scores(
 
 
 def plot_map(
-    coordinates: ArrayLike,
-    labels: ArrayLike,
+    coordinates: Any,
+    labels: ArrayLike | None = None,
     ax: Axes | None = None,
     stressed: ArrayLike | None = None,
+    *,
+    bags: Any = None,
 ) -> Axes:
     """Draw bags as points coloured by label; those marked in `stressed` are triangles.
 
     Parameters
     ----------
-    coordinates : array of shape (n_bags, 2)
-    labels : array of shape (n_bags,)
+    coordinates : array of shape (n_bags, 2), or a fitted model
+        With a model, `bags` are laid out so that similar ones lie close.
+    labels : array of shape (n_bags,), optional
+        The default is the model's predictions, or else one colour for all.
     ax : matplotlib Axes, optional
         The default is a new figure.
     stressed : array of bool of shape (n_bags,), optional
+    bags : Bags, list of 2-D arrays, or 3-D array, optional
 
     Returns
     -------
     matplotlib Axes
     """
+    if hasattr(coordinates, "get_params"):
+        _, prepared, table = _predicted(coordinates, bags)
+        coordinates, labels = map_bags(prepared), table["prediction"] if labels is None else labels
     ax = ax or new_axes(5.5, 3.4)
-    (x, y), names = np.asarray(coordinates).T, np.asarray(labels).astype(str)
+    x, y = np.asarray(coordinates).T
+    names = np.full(len(x), "bags") if labels is None else np.asarray(labels).astype(str)
     marked = np.zeros(len(names), bool) if stressed is None else np.asarray(stressed)
     distinct, counts = np.unique(names, return_counts=True)
     weight = counts + len(names) * np.isin(distinct, names[marked])
@@ -133,3 +165,10 @@ def plot_heat_map(
     ax.figure.colorbar(image, ax=ax, shrink=0.8)
     ax.set_axis_off()
     return ax
+
+
+def _predicted(model: Any, bags: Any) -> tuple[Any, Bags, Columns]:
+    if bags is None:
+        raise ValueError("To plot what a model says, give the bags too, as bags=...")
+    model, bags = last_step(model, bags)
+    return model, bags, prediction_table(model, bags)

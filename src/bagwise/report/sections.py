@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bagwise._arrays.types import Columns, Positions
+from bagwise.report.answers import class_chances
 from bagwise.tasks.closed import ClosedTask
 from bagwise.tasks.task import Task
 
@@ -29,7 +30,7 @@ def sections_of(
 ) -> list[Section]:
     """Return a section for each candidate class, then one for each answer."""
     scores, score_name = table[task.score_column], task.score_column.replace("_", " ")
-    highest, lowest = f"highest {score_name} first", f"lowest {score_name} first"
+    highest = f"the highest {score_name} first"
     order = np.argsort(-scores, kind="stable")
     sections = []
     if discovery:
@@ -38,15 +39,23 @@ def sections_of(
             by_novelty = np.argsort(np.argsort(-scores[group.members], kind="stable"))
             doubt = by_novelty + np.arange(len(group.members))
             rows = group.members[np.argsort(doubt, kind="stable")[::-1]]
-            how = "the doubtful first: the least novel and least typical"
+            how = "those that fit least first"
             sections.append(Section(name, rows, how, True, number, group.typical_bags))
         order = order[discovery.labels[order] < 0]
 
+    if task.name == "multilabel":
+        doubt = np.abs(np.array(list(class_chances(table).values())) - 0.5).min(axis=0)
+        how = "the least certain first"
+        return [Section("Predicted labels", np.argsort(doubt, kind="stable"), how)]
     answers, has_classes = table["prediction"].astype(str), isinstance(task, ClosedTask)
     names = list(dict.fromkeys(answers[order].tolist()))
     if not has_classes and (table["prediction"].dtype.kind == "f" or len(names) > _MOST_ANSWERS):
+        what = "risk" if task.name == "survival" else "predictions"
         upper, lower = np.array_split(order, 2)
-        halves = [Section("Upper half", upper, highest), Section("Lower half", lower[::-1], lowest)]
+        halves = [
+            Section(f"Highest {what}", upper, "the highest first"),
+            Section(f"Lowest {what}", lower[::-1], "the lowest first"),
+        ]
         return [half for half in halves if len(half.positions)]
     for name in names:
         rows = order[answers[order] == name]
@@ -54,9 +63,9 @@ def sections_of(
         if stressed or not has_classes:
             sections.append(Section(name, rows, highest, stressed))
         elif threshold is None:
-            sections.append(Section(name, rows[::-1], f"the doubtful first: {lowest}"))
+            sections.append(Section(name, rows[::-1], "the least certain first"))
         else:
-            sections.append(Section(name, rows, f"the doubtful first: {highest}"))
+            sections.append(Section(name, rows, "those nearest to being called novel first"))
     return sections
 
 

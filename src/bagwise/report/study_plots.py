@@ -1,4 +1,4 @@
-"""The plots of a study's held-out answers, for each task."""
+"""Curves of held-out scores and probabilities. Each draws on the axes given, and returns them."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -9,147 +9,224 @@ from matplotlib.axes import Axes
 from bagwise._arrays.types import Floats, Mask
 from bagwise.evaluation.study import Study
 from bagwise.report.axes import add_legend, new_axes
-from bagwise.report.target_plots import regression_plots, survival_plots
-from bagwise.tasks import class_measures
-from bagwise.tasks.multilabel import probabilities_of
+from bagwise.report.plot_sources import studies_in
+from bagwise.tasks.scoring.base import NOVEL, Key
+from bagwise.tasks.scoring.classes import ClassScoring
+from bagwise.tasks.scoring.curves import calibration_bins
 
 _MOST_CURVES = 10
+_GRID = np.linspace(0, 1, 501)
+_DIAGONAL = [0, 1], [0, 1]
 
-Rankings = Mapping[str, tuple[Mask, Floats]]
-
-
-def plot_roc(rankings: Rankings, ax: Axes | None = None) -> Axes:
-    """Draw ROC curves.
-
-    Parameters
-    ----------
-    rankings : mapping of name to (is_true, scores)
-        Which bags are of the class, and a score for each that is higher for those.
-    ax : Axes, optional
-
-    Returns
-    -------
-    Axes
-    """
-    curves = {}
-    for name, (hits, misses) in _counts(rankings).items():
-        curves[name] = np.r_[0, misses / misses[-1]], np.r_[0, hits / hits[-1]]
-    return _draw(curves, ax, "1 − specificity", "Sensitivity", chance=([0, 1], [0, 1]))
+Curve = tuple[Floats, Floats]
+Ranking = tuple[Mask, Floats]
 
 
-def plot_precision_recall(rankings: Rankings, ax: Axes | None = None) -> Axes:
-    """Draw precision-recall curves.
+def plot_roc(
+    source: Any,
+    ax: Axes | None = None,
+    *,
+    bags: Any = None,
+    y: Any = None,
+    data: str | None = None,
+    method: str | None = None,
+    positive: Any = None,
+) -> Axes:
+    """Draw ROC curves: the share of a class that is found, against the share of false alarms.
+
+    With two classes there is a curve for each method. With more, there is one for each class, of
+    the best method. Where the figures are means over splits, so is each curve.
 
     Parameters
     ----------
-    rankings : mapping of name to (is_true, scores)
-    ax : Axes, optional
+    source : Results, fitted model, or dict of name to fitted model
+    ax : matplotlib Axes, optional
+        The default is a new figure.
+    bags, y : optional
+        For fitted models, test bags and their true labels.
+    data, method : str, optional
+        For `Results`, the data set if there are several, and a single method to draw.
+    positive : label, optional
+        Which of two classes the curves are for.
 
     Returns
     -------
-    Axes
+    matplotlib Axes
     """
-    curves = {}
-    for name, (hits, misses) in _counts(rankings).items():
+    return _draw_roc(_need_curves(studies_in(source, bags, y, data, method, positive)), ax)
+
+
+def plot_precision_recall(
+    source: Any,
+    ax: Axes | None = None,
+    *,
+    bags: Any = None,
+    y: Any = None,
+    data: str | None = None,
+    method: str | None = None,
+    positive: Any = None,
+) -> Axes:
+    """Draw the share of right answers for a class, against the share of it that is found.
+
+    Parameters
+    ----------
+    source : Results, fitted model, or dict of name to fitted model
+    ax : matplotlib Axes, optional
+    bags, y, data, method, positive : optional
+        As for `plot_roc`.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    return _draw_precision(_need_curves(studies_in(source, bags, y, data, method, positive)), ax)
+
+
+def plot_calibration(
+    source: Any,
+    ax: Axes | None = None,
+    *,
+    bags: Any = None,
+    y: Any = None,
+    data: str | None = None,
+    method: str | None = None,
+    positive: Any = None,
+) -> Axes:
+    """Draw how often predicted classes came true, against their probability, in ten bins.
+
+    Parameters
+    ----------
+    source : Results, fitted model, or dict of name to fitted model
+    ax : matplotlib Axes, optional
+    bags, y, data, method, positive : optional
+        As for `plot_roc`.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    if not (forecasts := _forecasts(studies_in(source, bags, y, data, method, positive))):
+        raise ValueError("A calibration plot needs a method that gives probabilities of classes.")
+    return _draw_calibration(forecasts, ax)
+
+
+def curve_plots(studies: dict[str, Study]) -> Iterator[tuple[Axes, str]]:
+    """Yield each of these plots that the studies allow, with its caption."""
+    best, first = next(iter(studies.items()))
+    positive, kind = first.scoring.positive, first.scoring.part_name
+    if curves := _curves(studies):
+        if positive is None:
+            n_all = len(first.scoring.rankings(first.truth, first.answers))
+            which = f"each {kind}" if len(curves) == n_all else f"the {len(curves)} commonest"
+            subject = f"{best}, for {which} against the rest"
+        else:
+            subject = "the hidden class" if positive == NOVEL else f"the class {positive!r}"
+        mean = "" if first.strata is None else " Each is a mean over the splits."
+        yield _draw_roc(curves, None), f"ROC curves of {subject}.{mean} The dashed line is chance."
+        yield _draw_precision(curves, None), f"Precision-recall curves of {subject}.{mean}"
+    if forecasts := _forecasts(studies):
+        event = "each bag's likeliest class" if positive is None else f"the class {positive!r}"
+        caption = (
+            f"Calibration of the probability of {event}. On the dashed line, it comes true as "
+            "often as it says. Larger dots hold more bags."
+        )
+        yield _draw_calibration(forecasts, None), caption
+
+
+def _curves(studies: dict[str, Study]) -> dict[str, list[tuple[Ranking, float]]]:
+    """For each curve to draw, list the rankings whose mean it is, with their weights."""
+    first = next(iter(studies.values()))
+    if (positive := first.scoring.positive) is not None:
+        sources = {method: (study, positive) for method, study in studies.items()}
+    else:
+        rankings = first.scoring.rankings(first.truth, first.answers)
+        commonest = sorted(rankings, key=lambda name: -rankings[name][0].sum())[:_MOST_CURVES]
+        sources = {name: (first, name) for name in rankings if name in commonest}
+    curves = {
+        title: [
+            (ranking, study.stratum_weight(part, Key(study.scoring.signal)))
+            for _, part in study.parts
+            if (ranking := part.scoring.rankings(part.truth, part.answers).get(name))
+            and 0 < ranking[0].sum() < len(ranking[0])
+        ]
+        for title, (study, name) in sources.items()
+    }
+    return {title: own for title, own in curves.items() if own}
+
+
+def _need_curves(studies: dict[str, Study]) -> dict[str, list[tuple[Ranking, float]]]:
+    if not (curves := _curves(studies)):
+        raise ValueError("This plot needs scores for a class, and test bags with and without it.")
+    return curves
+
+
+def _forecasts(studies: dict[str, Study]) -> dict[str, Ranking]:
+    return {
+        method: judged
+        for method, study in studies.items()
+        if isinstance(study.scoring, ClassScoring)
+        and (judged := study.scoring.forecasts(study.truth, study.answers))
+    }
+
+
+def _draw_roc(curves: Mapping[str, list[tuple[Ranking, float]]], ax: Axes | None) -> Axes:
+    def points(hits: Floats, misses: Floats) -> Curve:
+        return np.r_[0, misses / misses[-1]], np.r_[0, hits / hits[-1]]
+
+    def on_grid(x: Floats, y: Floats) -> Floats:
+        return np.r_[0, np.interp(_GRID[1:], x, y)]
+
+    lines = {name: _mean_curve(own, points, on_grid) for name, own in curves.items()}
+    return _draw(lines, ax, "False alarms (1 − specificity)", "Found (sensitivity)", _DIAGONAL)
+
+
+def _draw_precision(curves: Mapping[str, list[tuple[Ranking, float]]], ax: Axes | None) -> Axes:
+    def points(hits: Floats, misses: Floats) -> Curve:
         precision = hits / (hits + misses)
-        curves[name] = np.r_[0, hits / hits[-1]], np.r_[precision[0], precision]
-    shares = {precision[-1] for _, precision in curves.values()}
+        return np.r_[0, hits / hits[-1]], np.r_[precision[0], precision]
+
+    def on_grid(x: Floats, y: Floats) -> Floats:
+        return y[np.searchsorted(x, _GRID)]
+
+    lines = {name: _mean_curve(own, points, on_grid) for name, own in curves.items()}
+    shares = {
+        np.average([is_true.mean() for (is_true, _), _ in own], weights=[w for _, w in own])
+        for own in curves.values()
+    }
     chance = ([0, 1], [*shares] * 2) if len(shares) == 1 else None
-    return _draw(curves, ax, "Sensitivity (recall)", "Precision", chance, drawstyle="steps-pre")
+    return _draw(lines, ax, "Found (recall)", "Right (precision)", chance, drawstyle="steps-pre")
 
 
-def plot_calibration(forecasts: Rankings, ax: Axes | None = None) -> Axes:
-    """Draw how often predictions came true, against their probability, in ten bins.
-
-    Parameters
-    ----------
-    forecasts : mapping of name to (came_true, probabilities)
-    ax : Axes, optional
-
-    Returns
-    -------
-    Axes
-    """
+def _draw_calibration(forecasts: Mapping[str, Ranking], ax: Axes | None) -> Axes:
     curves, counts = {}, []
     for name, (came_true, chances) in forecasts.items():
-        bins = np.unique(class_measures.calibration_bins(np.asarray(chances)), return_inverse=True)[
-            1
-        ]
+        bins = np.unique(calibration_bins(chances), return_inverse=True)[1]
         counts.append(sizes := np.bincount(bins))
         curves[name] = np.bincount(bins, chances) / sizes, np.bincount(bins, came_true) / sizes
-    ax = _draw(curves, ax, "Predicted probability", "Observed share", ([0, 1], [0, 1]), linewidth=1)
-    for line, sizes in zip(ax.lines, counts, strict=False):
+    ax = _draw(curves, ax, "Predicted probability", "Share that came true", _DIAGONAL, linewidth=1)
+    for line, sizes in zip(ax.lines[-len(counts) - 1 :], counts, strict=False):
         ax.scatter(*line.get_data(), s=6 + 200 * sizes / sizes.sum(), color=line.get_color())
     return ax
 
 
-def _class_plots(studies: dict[str, Study]) -> Iterator[tuple[Axes, str]]:
-    """Of two classes, a curve per method; of more, a curve per class of the first method."""
-    best, first = next(iter(studies.items()))
-    truth, positive = (
-        first.truth.astype(str),
-        class_measures.positive_class(first.targets.astype(str)),
-    )
-    if positive is None:
-        names, sizes = np.unique(truth, return_counts=True)
-        shown = np.sort(names[np.argsort(-sizes, kind="stable")[:_MOST_CURVES]]).tolist()
-        sources = {name: (first, name) for name in shown}
-        which = "each class" if len(shown) == len(names) else f"the {len(shown)} largest classes"
-        subject = f"{best} for {which} against the rest"
-    else:
-        sources = {method: (study, positive) for method, study in studies.items()}
-        subject = f"the held-out scores for {positive!r}"
-    rankings = {
-        curve: (truth == name, scores)
-        for curve, (study, name) in sources.items()
-        if (scores := class_measures.class_scores(study.answers, name)) is not None
-        and 0 < np.mean(truth == name) < 1
-    }
-    if rankings:
-        yield plot_roc(rankings), f"ROC curves of {subject}. The dashed line is chance."
-        yield plot_precision_recall(rankings), f"Precision-recall curves of {subject}."
-    forecasts = {
-        method: (judged[1], judged[0])
-        for method, study in studies.items()
-        if (judged := class_measures.forecasts(truth, study.answers, positive))
-    }
-    if forecasts:
-        event = "the likeliest class" if positive is None else repr(positive)
-        caption = f"Calibration of the probability of {event}. Larger dots hold more bags."
-        yield plot_calibration(forecasts), caption
+def _mean_curve(
+    rankings: list[tuple[Ranking, float]],
+    points: Callable[[Floats, Floats], Curve],
+    on_grid: Callable[[Floats, Floats], Floats],
+) -> Curve:
+    """Average curves by their heights, so that the area is the mean of theirs."""
+    curves = [points(*_counts(*ranking)) for ranking, _ in rankings]
+    if len(curves) == 1:
+        return curves[0]
+    heights = [on_grid(*curve) for curve in curves]
+    return _GRID, np.average(heights, axis=0, weights=[weight for _, weight in rankings])
 
 
-def _label_plots(studies: dict[str, Study]) -> Iterator[tuple[Axes, str]]:
-    """A curve for each of the commonest labels, from the first method."""
-    best, study = next(iter(studies.items()))
-    (names, chances), rankings = probabilities_of(study.answers), {}
-    for at in np.argsort(-np.sum(study.truth == 1, axis=0), kind="stable")[:_MOST_CURVES]:
-        known = ~np.isnan(marks := study.truth[:, at])
-        if len(np.unique(marks[known])) == 2:
-            rankings[names[at]] = marks[known] == 1, chances[known, at]
-    if rankings:
-        subject = f"{best} for {len(rankings)} of the {len(names)} labels"
-        yield plot_roc(rankings), f"ROC curves of {subject}. The dashed line is chance."
-        yield plot_precision_recall(rankings), f"Precision-recall curves of {subject}."
-
-
-STUDY_PLOTS: dict[str, Callable[[dict[str, Study]], Iterator[tuple[Axes, str]]]] = {
-    "closed": _class_plots,
-    "regression": regression_plots,
-    "survival": survival_plots,
-    "multilabel": _label_plots,
-}
-"""By task name: from each method's study, best first, to plots with their captions."""
-
-
-def _counts(rankings: Rankings) -> dict[str, tuple[Any, Any]]:
+def _counts(is_true: Mask, scores: Floats) -> tuple[Floats, Floats]:
     """Count the true and the other bags at or above each distinct score, from the highest down."""
-    counts = {}
-    for name, (is_true, scores) in rankings.items():
-        levels = np.unique(-np.asarray(scores, float), return_inverse=True)[1]
-        hits = np.bincount(levels, is_true).cumsum()
-        counts[name] = hits, np.bincount(levels).cumsum() - hits
-    return counts
+    levels = np.unique(-scores, return_inverse=True)[1]
+    hits = np.bincount(levels, is_true).cumsum(dtype=float)
+    return hits, np.bincount(levels).cumsum() - hits
 
 
 def _draw(

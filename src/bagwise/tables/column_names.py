@@ -15,18 +15,58 @@ def _with_id_endings(*stems: str) -> tuple[str, ...]:
 # Each list is in order of preference, in the spelling of `name_key`.
 PERSON = _with_id_endings("patient", "case", "subject", "donor")
 GROUP = (*PERSON, "group", "groups", "groupid")
+# These may name patients, but also the arms of a study, or kinds of thing.
+VAGUE_GROUP = ("group", "groups", "case", "subject", "animal", "mouse", "individual")
+FEW_VALUES = 5
 BAG = (
     *_with_id_endings("bag", "slide", "molecule", "image", "document", "doc", "sample", "file"),
-    *("bags", "bagindex", "bagnumber"),
+    *("bags", "bagindex", "bagnumber", "origident", "imagenumber"),
     *PERSON,
     "id",
 )
 LABEL = ("label", "labels", "baglabel", "baglabels", "class", "classlabel", "classname", "target")
-OCCASIONAL_LABEL = ("y", "outcome", "diagnosis", "category")
+OCCASIONAL_LABEL = (
+    *("y", "outcome", "diagnosis", "category", "truelabel", "groundtruth"),
+    *(stem + ending for stem in ("label", "class", "target") for ending in ("name", "id")),
+    *(
+        start + stem
+        for stem in ("included", "include", "inclusion", "relevant", "decision")
+        for start in ("", "is", "label", "final", "screening")
+    ),
+)
 SPLIT = ("split", "splits", "datasplit", "fold", "folds", "foldid", "cvfold", "kfold", "testfold")
+SITE = tuple(
+    start + stem + ending
+    for stem in ("site", "hospital", "centre", "center", "institution", "clinic", "lab", "scanner")
+    for start in ("", "study", "source", "tissuesource", "medical", "clinical")
+    for ending in ("", "s", "id", "name", "code")
+)
+TITLE = (
+    *(
+        start + "title"
+        for start in ("", "primary", "article", "document", "study", "paper", "item")
+    ),
+    *("titleprimary", "headline", "ti", "displayname"),
+)
+ABSTRACT = ("abstract", "abstractnote", "abstracttext", "paperabstract", "ab")
+BODY = (*ABSTRACT, "summary", "text", "fulltext", "body", "content")
 ORIGIN_PREFIX = "origin_"
 
-_COORDINATES = {"coordx": "x", "xcoord": "x", "coordy": "y", "ycoord": "y"}
+# How QuPath, CellProfiler, scikit-image and others name a position, and its unit.
+_COORDINATE = re.compile(
+    r"(.*(?:centroid|(?:location|areashape)center)|coord|pos|position|cell|center|centre"
+    r"|tile|patch|spot|global|spatial)(?P<last>[xyz])(?:global|local)?(?:μm|um|px|m)?"
+    r"|(?:cell)?(?P<first>[xyz])(?:(?:coord|coordinate|centroid|pos|position|location)(?:μm|um|px)?"
+    r"|μm|um|px)"
+)
+# What those programs and cytometers record beside their measurements.
+_INSTRUMENT = re.compile(
+    r"(?i)(.*_)?(Metadata_.*|(Image|Object)Number|Number_Object_Number|Location_.*"
+    r"|AreaShape_BoundingBox(Min|Max)imum_.|(File|Path)Name_.*|ExecutionTime_.*|Group_(Index|Number))"
+    r"|(\w+_)?Parent_\w+|Object ID|(centroid|bbox)-\d|(?-i:[XY](Min|Max))"
+    r"|array_(row|col)|pxl_(row|col)_in_fullres"
+    r"|(HDR-T|Time)( ?\(\w+\))?|Event.?(#|number|length)|File.?(num|number)|Sample.?(num|number)"
+)
 _INDEX = re.compile(r"|unnamed\d*|indexlevel\d+|index|idx")
 _BOOKKEEPING = re.compile(
     r"is(train|val|test)|(row|inst|instance|patch|tile|conformation|bag|slide)"
@@ -37,11 +77,13 @@ _PERSON_ID = re.compile(
     r"[\W_]*((submitter|unique)[\W_]*)?(u?u?id|identifier|barcode|code|number|num|no|nr|name)?\W*$"
 )
 _SIDES = re.compile(
-    r"(is|in)?((?P<train>train(ing)?)|(?P<val>val|valid|validation|dev|tuning)"
-    r"|(?P<test>test(ing)?|holdout|heldout))(set|data|cohort|split)?"
+    r"(is|in)?((?P<train>train(ing)?|trn)|(?P<val>val|valid|validation|dev|tuning)"
+    r"|(?P<test>test(ing)?|tst|holdout|heldout))(set|data|cohort|split)?"
 )
-_TEST_WORD = re.compile(r"(?<![a-z])(test(ing)?|h[eo]ld.?out|external|eval(uation)?)(?![a-z])")
-_ANSWERS = re.compile(r"(label|class|target)\d+|(inst|instance|patch|tile|true)(labels?|class|y)")
+_ANSWERS = re.compile(
+    r"(label|class|target)\d+|(inst|instance|patch|tile|true)(labels?|class|y)"
+    r"|(is|in)?(annotated|annotation)|(is|in)roi"
+)
 
 
 @lru_cache(maxsize=2**16)
@@ -54,18 +96,15 @@ def origin_of(name: str) -> str | None:
     """Return the key of `Bags.origins` that a column of this name holds, if any."""
     if name.startswith(ORIGIN_PREFIX):
         return name.removeprefix(ORIGIN_PREFIX)
-    return _COORDINATES.get(name_key(name))
+    if position := _COORDINATE.fullmatch(name_key(name)):
+        return position["last"] or position["first"]
+    return name if _INSTRUMENT.fullmatch(name.strip()) else None
 
 
 def side_of(word: str) -> str | None:
     """Return "train", "val" or "test" if a cell or a name means one of them."""
     found = _SIDES.fullmatch(name_key(word))
     return found and next(side for side, text in found.groupdict().items() if text)
-
-
-def is_test_part(part: str) -> bool:
-    """Whether a part of a split is for testing, as ``test2`` and ``ExternalValidation`` are."""
-    return bool(_TEST_WORD.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", part).casefold()))
 
 
 def is_person_id(name: str) -> bool:
@@ -97,8 +136,12 @@ def loose_name(name: str) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFC", name).casefold())
 
 
-def find_column(names: Sequence[str], wanted: str | int, by_number: bool = True) -> int | None:
+def find_column(
+    names: Sequence[str], wanted: str | int | None, by_number: bool = True
+) -> int | None:
     """Find a column by its exact name, its name in another spelling, or its number from 1."""
+    if wanted is None:
+        return None
     if isinstance(wanted, str):
         if wanted in names:
             return names.index(wanted)

@@ -5,6 +5,7 @@ import sys
 import unicodedata
 from collections.abc import Mapping
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,14 @@ def write_csv(
             frame.write_csv(file, separator=separator)
         return
     write_stream(sys.stdout, frame.write_csv(separator=separator).encode())
+
+
+def write_typed(columns: Mapping[str, Any], path: Path) -> None:
+    """Write Parquet, a JSON list of objects or JSON Lines, by the suffix. These need no escapes."""
+    frame = pl.DataFrame({name: as_series(values) for name, values in columns.items()})
+    writers = {".json": frame.write_json, ".jsonl": frame.write_ndjson}
+    with atomic_write(path) as file:
+        writers.get(path.suffix.lower(), frame.write_parquet)(file)  # type: ignore[operator]
 
 
 def as_series(values: Any) -> pl.Series:

@@ -1,29 +1,13 @@
 """Long tables that are already in memory: pandas, polars, and whatever else narwhals wraps."""
 
+from dataclasses import replace
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import polars as pl
 
-from bagwise._runtime.messages import warn
-from bagwise.tables.leaks import honest_columns
-from bagwise.tables.long_table import parse_long_table
-from bagwise.tables.options import ReadOptions
-from bagwise.tables.remarks import Remarks
 from bagwise.tables.table import Table, cell_text
-
-
-def parse_frame(frame: Any, **columns: Any) -> dict[str, Any]:
-    """Return a frame as keywords of ``Bags.from_matrix``, warning of any column left out."""
-    options, remarks = ReadOptions(**columns), Remarks()
-    gathered, per_bag = parse_long_table(frame_table(frame), options, remarks)
-    y = per_bag["y"]
-    instances, names = gathered["instances"], gathered["feature_names"]
-    kept = honest_columns(instances, gathered["offsets"], names, y, options, remarks)
-    for text in remarks.warnings:
-        warn(text)
-    return gathered | {"instances": instances[:, kept], "feature_names": np.array(names)[kept]}
 
 
 def frame_table(frame: Any) -> Table:
@@ -37,7 +21,7 @@ def frame_table(frame: Any) -> Table:
             f"Expected a path, or a pandas or polars data frame, but got {type(frame).__name__}."
         ) from None
     columns = {str(name): _as_polars(wrapped.get_column(name)) for name in wrapped.columns}
-    return Table.from_frame(pl.DataFrame(columns))
+    return replace(Table.from_frame(pl.DataFrame(columns)), lines=np.arange(len(frame)))
 
 
 def _as_polars(column: "nw.Series[Any]") -> pl.Series:

@@ -1,6 +1,6 @@
 """Gather rows, in any order, into bags, and give each bag the one label and group of its rows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,12 +10,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from bagwise._arrays.labels import spelling_key
 from bagwise._arrays.types import Mask
 from bagwise.tables.csv_output import is_escaped, unescape
 from bagwise.tables.label_text import SPREADSHEET_ERROR, unify_labels
 from bagwise.tables.options import ReadOptions
 from bagwise.tables.remarks import Remarks
-from bagwise.tables.table import Table, cell_text
+from bagwise.tables.table import cell_text
 
 # The pairs with which benchmark files mark instances, as (negative, positive).
 _BINARY = ({"0", "1"}, {"-1", "1"}, {"negative", "positive"})
@@ -91,8 +92,9 @@ class Grouping:
     def __init__(self, ids: Coded, where: Callable[[int], str] = "row {}".format) -> None:
         if "" in ids.values:
             raise ValueError(
-                f"The bag id is empty in {where(int(np.argmin(ids.is_filled)))}. Every row needs "
-                "one: fill in merged cells, and remove rows of units or totals."
+                f"The bag id is empty in {where(int(np.argmin(ids.is_filled)))}. Every row must "
+                "say which bag it belongs to: fill in merged cells, and remove rows of units or "
+                "totals."
             )
         self.ids, self.bag_of_row, self.where = ids.values, ids.codes, where
         self.sizes = np.bincount(ids.codes)
@@ -108,15 +110,20 @@ class Grouping:
         return values if self.is_contiguous else values[self.rows]
 
     def gather(
-        self, matrix: NDArray[Any], origins: dict[str, Any] | None = None, **description: Any
+        self, matrix: Any, origins: dict[str, Any] | None = None, kept: Mask | None = None
     ) -> dict[str, Any]:
-        """Turn a matrix and origins in the file's order into keywords of ``Bags.from_matrix``."""
-        arranged = {key: self.arrange(values) for key, values in (origins or {}).items()}
-        return description | {
-            "instances": self.arrange(matrix),
-            "offsets": np.concatenate([[0], np.cumsum(self.sizes)]),
-            "ids": self.ids,
-            "origins": {"row": self.rows} | arranged,
+        """Turn a matrix and origins in the file's order into keywords of ``Bags.from_matrix``.
+
+        Given `kept`, the other rows are left out, and so are bags that have no row left.
+        """
+        rows = self.rows if kept is None else self.rows[kept[self.rows]]
+        chosen = slice(None) if self.is_contiguous and kept is None else rows
+        sizes = np.bincount(self.bag_of_row[chosen], minlength=len(self.ids))
+        return {
+            "instances": matrix if isinstance(chosen, slice) else matrix[chosen],
+            "offsets": np.concatenate([[0], np.cumsum(sizes[sizes > 0])]),
+            "ids": np.array(self.ids)[sizes > 0],
+            "origins": {"row": rows} | {key: own[chosen] for key, own in (origins or {}).items()},
         }
 
     def agrees(self, column: Coded) -> bool:
@@ -158,28 +165,32 @@ class Grouping:
                 )
         return column
 
-    def bag_columns(self, table: Table, columns: Iterable[int]) -> dict[int, NDArray[np.str_]]:
-        """Return each bag's value, as text, in those of the columns that have one per bag."""
-        found = {}
-        for at in columns:
-            cells = table.columns[at]
-            if cells.dtype.is_nested() or table.is_padding(at):
-                continue
-            if cells.dtype.is_float() or (cells.dtype.is_integer() and not cells.has_nulls()):
-                if (numbers := self._numbers_per_bag(cells)) is not None:
-                    distinct, codes = np.unique(numbers, return_inverse=True)
-                    found[at] = np.array(list(map(cell_text, distinct.tolist())))[codes]
-                continue
-            # Most columns are features, and a few rows show it.
-            pairs = [cell_text(cell).strip() for cell in cells.gather(self._neighbours)]
-            half = len(pairs) // 2
-            if any(a and b and a != b for a, b in zip(pairs[:half], pairs[half:], strict=True)):
-                continue
-            if self.agrees(column := Coded.from_cells(cells, verbatim=table.is_typed)):
-                found[at] = self.one_per_bag(column, table.name(at))
-        return found
+    def shared_values(self, cells: pl.Series, code: Callable[[], Coded]) -> NDArray[np.str_] | None:
+        """Return each bag's value as text, or None if the rows of some bag disagree."""
+        if cells.dtype.is_nested() or cells.dtype == pl.Object:
+            return None
+        if cells.dtype.is_float() or (cells.dtype.is_integer() and not cells.has_nulls()):
+            if (numbers := self._numbers_per_bag(cells)) is None:
+                return None
+            distinct, codes = np.unique(numbers, return_inverse=True)
+            return np.array(list(map(cell_text, distinct.tolist())))[codes]
+        # Most columns are features, and a few rows show it.
+        pairs = [spelling_key(cell_text(cell)) for cell in cells.gather(self._neighbours)]
+        half = len(pairs) // 2
+        if any(a and b and a != b for a, b in zip(pairs[:half], pairs[half:], strict=True)):
+            return None
+        return self.one_per_bag(column, "value") if self.agrees(column := code()) else None
+
+    def share_that_disagree(self, column: Coded) -> float:
+        """Of the bags with several rows, return the share that have two values in a column."""
+        bags = np.unique(self.bag_of_row[self._first_values(column)[1]])
+        return len(bags) / max(1, int((self.sizes > 1).sum()))
 
     def _numbers_per_bag(self, cells: pl.Series) -> NDArray[Any] | None:
+        if len(pairs := self._neighbours):  # one pair shows it for nearly every feature
+            one, other = cells[pairs[0]], cells[pairs[len(pairs) // 2]]
+            if None not in (one, other) and abs(one - other) > 0:
+                return None
         first, second = cells.gather(self._neighbours).to_numpy().reshape(2, -1)
         if ((first < second) | (first > second)).any():
             return None

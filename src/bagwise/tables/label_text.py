@@ -3,13 +3,14 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from bagwise._arrays.targets import is_yes_or_no
-from bagwise.tables.column_names import find_column, is_answer, side_of
+import numpy as np
+
+from bagwise._arrays.labels import spelling_key
 from bagwise.tables.options import ReadOptions
 from bagwise.tables.remarks import Remarks, quoted
+from bagwise.tables.table import Texts
 
 # How R, pandas, Weka, KEEL, databases and clinical registries spell "no value". "None", "Na", "-"
 # and a bare "unknown" can be classes.
@@ -57,32 +58,21 @@ def unify_labels(
     return [chosen[label] for label in cleaned]
 
 
-def yes_or_no_columns(
-    columns: Mapping[str, Any], options: ReadOptions, remarks: Remarks
-) -> list[str]:
-    """Find and record the columns that are each one of a bag's several labels."""
-    if options.label_columns or options.model is not None or "label_columns" in remarks.options:
-        return []
-    names = []
-    for name, cells in columns.items():
-        if (
-            side_of(name)
-            or find_column([*map(str, options.named_columns)], name, False) is not None
-        ):
-            continue
-        values = [cell for cell in cells.tolist() if cell and not is_missing_mark(cell)]
-        # A stray cell must be refused by name, and not make its label vanish.
-        n_marks = sum(n for cell, n in Counter(values).items() if is_yes_or_no([cell]))
-        if n_marks > 0.8 * len(values) and name not in remarks.used_columns:
-            names.append(name)
-    if names := [name for name in names if is_answer(name)] or names:
-        remarks.remember("label_columns", names)
-        remarks.used_columns.update(names)
-        remarks.warn(
-            f"Took the columns {quoted(names, 30)} as the labels; to choose others, give "
-            "`label_column` for each."
-        )
-    return names
+def spelled_alike(names: Texts) -> Texts:
+    """Blank the marks for "missing", and write ``P7`` and ``p7``, or ``7`` and ``7.0``, alike."""
+    values, codes = np.unique(names, return_inverse=True)
+    first: dict[str, str] = {}
+    spelled = [
+        "" if is_missing_mark(value) else first.setdefault(spelling_key(value), value)
+        for value in values.astype(str).tolist()
+    ]
+    return np.array(spelled, dtype=str)[codes]
+
+
+def without_missing_marks(cells: Texts) -> Texts:
+    """Blank the cells such as ``NA``."""
+    distinct, codes = np.unique(cells, return_inverse=True)
+    return np.array(["" if is_missing_mark(cell) else cell for cell in distinct.tolist()])[codes]
 
 
 def _key(label: str) -> str:

@@ -1,14 +1,17 @@
 """Turn columns of cells into numbers, telling a column of text from one with a bad cell."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from bagwise.tables.remarks import Remarks
-from bagwise.tables.table import cell_text
+from bagwise.tables.table import Texts
 
+_WRITTEN_NUMBER = re.compile(r"\s*[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?\s*")
 # Digits with the marks, signs and units that people put around them.
 _NUMBER_LIKE = r"^[(+\-−]?[$€£]?\s*[\d.,'\s]*\d[\d.,'\s]*(e[+-]?\d+)?[%€)\-]?$|^(true|false)$"
 _GAP_LIKE = r"^(#?n/?a|nan|[+-]?inf|null|\?|-|#\w+/?\w*[!?])$"
@@ -27,11 +30,12 @@ def parse_numbers(
     decimal: str | None,
     locate: Locate,
     remarks: Remarks,
+    advice: str = "Correct it, or leave the column out with `ignore_columns`.",
 ) -> dict[int, pl.Series]:
     """Return the columns that hold numbers, as floats, and leave out the empty and textual ones.
 
-    A cell that is empty or no number is an error in a column that is otherwise numeric, or that is
-    `required`.
+    A cell that is empty, or says ``NA``, becomes null. Any other word is an error in a column that
+    is otherwise numeric, or that is `required`.
     """
     texts = {at: cells for at, cells in columns.items() if cells.dtype == pl.String}
     numeric = {*_numeric_columns(texts), *required}
@@ -41,16 +45,25 @@ def parse_numbers(
         if at in parsed:
             numbers[at] = parsed[at]
         elif cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
-            if cells.null_count() == len(cells) and at not in required:
-                continue
-            numbers[at] = cells if cells.dtype.is_float() else cells.cast(pl.Float64)
+            if cells.null_count() < len(cells) or at in required:
+                numbers[at] = cells if cells.dtype.is_float() else cells.cast(pl.Float64)
+            continue
         elif at in required:
             raise ValueError(f"{locate(0, at)} holds {cells.dtype}, not numbers.")
         else:
             continue
         if numbers[at].has_nulls():
-            row = numbers[at].is_null().arg_true()[0]
-            raise ValueError(f"{locate(row, at)} {_describe_fault(cell_text(cells[row]).strip())}")
+            rows = numbers[at].is_null().arg_true()
+            words = cells.gather(rows).fill_null("").str.strip_chars()
+            if len(bad := (~words.str.contains(f"(?i)^$|{_GAP_LIKE}")).arg_true()):
+                if re.search(r"\d['\s]\d{3}", words[bad[0]]):
+                    advice = (
+                        "If it has a thousands separator, give the decimal mark with `decimal`."
+                    )
+                raise ValueError(
+                    f"{locate(rows[bad[0]], at)} holds {words[bad[0]]!r}, which is not a number. "
+                    + advice
+                )
     return numbers
 
 
@@ -60,6 +73,21 @@ def as_number(cell: str) -> float | None:
         return float(cell.replace(",", "."))
     except ValueError:
         return _TRUTH.get(cell.lower())
+
+
+def is_written_number(cell: str) -> bool:
+    """Whether a cell is digits, with any sign, marks and exponent."""
+    return _WRITTEN_NUMBER.fullmatch(cell) is not None
+
+
+def has_fractions(cells: Iterable[str] | Texts) -> bool:
+    """Whether some cell holds a number that is not whole."""
+    return any((as_number(cell) or 0) % 1 > 0 for cell in cells)
+
+
+def is_whole(values: NDArray[Any]) -> bool:
+    """Whether all values are whole numbers."""
+    return bool(np.isfinite(values).all() and (values == np.floor(values)).all())
 
 
 def _numeric_columns(texts: dict[int, pl.Series]) -> list[int]:
@@ -131,12 +159,3 @@ def _to_floats(cells: pl.Series, decimal: str, drop_thousands: bool) -> pl.Serie
     if decimal == ",":
         text = text.str.replace(",", ".", literal=True)
     return cells.to_frame().select(text.cast(pl.Float64, strict=False)).to_series()
-
-
-def _describe_fault(cell: str) -> str:
-    advice = "Correct it, or leave the column out with `ignore_columns`."
-    if not cell:
-        return f"is empty (a missing value). {advice}"
-    if re.search(r"\d['\s]\d{3}", cell):
-        advice = "If it has a thousands separator, give the decimal mark with `decimal`."
-    return f"holds {cell!r}, which is not a number. {advice}"

@@ -5,9 +5,14 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
-ROLE_OPTIONS = ("bag_column", "label_column", "group_column", "split_column")
+from bagwise.tables.column_names import find_column, loose_name
+from bagwise.tables.table import stored_names
+
+ROLE_OPTIONS = ("bag_column", "label_column", "group_column", "site_column", "split_column")
 TASKS = ("auto", "classification", "regression", "survival", "multilabel")
-ID_PREFIX = "id_prefix"  # no real column: the start of the bags' ids, as a group
+TRANSFORMS = ("arcsinh", "log-normalise", "none")
+ID_PREFIX = "id_prefix"  # no real column: a part of the bags' ids, as a group
+NEAR_COPIES = "near_copies"  # nor this: documents with nearly the same text, as a group
 _LISTS = ("labels", "labels_sheet", "subset", "ignore_columns", "keep_columns", "covariates")
 
 
@@ -21,6 +26,7 @@ class ReadOptions:
     bag_column: str | int | None = None
     label_column: str | int | None = None
     group_column: str | int | None = None
+    site_column: str | int | None = None
     split_column: str | int | None = None
     task: str | None = None
     time_column: str | None = None
@@ -38,9 +44,12 @@ class ReadOptions:
     merge_groups: bool | None = None
     features_key: str | None = None
     transpose: bool | None = None
+    transform: str | None = None
+    cofactor: float | None = None
+    drop_incomplete: bool = False
     encoder: Any = None
     model: Any = None
-    # Not a keyword: ignored columns that the data need not have, as a table of labels has them.
+    # Not a keyword: ignored columns that this data need not have, as other data has them.
     ignored_elsewhere: Sequence[str | int] = ()
     # Not a keyword: a `label_column` that lists several.
     label_columns: Sequence[str] = ()
@@ -48,6 +57,12 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"`decimal` must be '.' or ',', not {self.decimal!r}.")
+        if self.transform not in (None, *TRANSFORMS):
+            raise ValueError(
+                f"`transform` must be one of {', '.join(TRANSFORMS)}, not {self.transform!r}."
+            )
+        if self.cofactor is not None and not 0 < self.cofactor < float("inf"):
+            raise ValueError(f"`cofactor` must be a positive number, not {self.cofactor!r}.")
         for name in ("encoding", "labels_encoding"):
             try:
                 "a".encode(getattr(self, name) or "utf-8")
@@ -107,6 +122,29 @@ class ReadOptions:
     def recalled(self) -> dict[str, list[Any]]:
         """The values of each option with which the model's training data was read."""
         return dict(getattr(self.model, "provenance_", {}).get("options", {}))
+
+    def recalled_columns(self, keyword: str, header: Sequence[str]) -> list[int]:
+        """Find the columns of a table that an option named for the model's training data."""
+        wanted = self.recalled.get(keyword, ())
+        found = (find_column(stored_names(header), name, by_number=False) for name in wanted)
+        return [at for at in found if at is not None]
+
+    def given_columns(
+        self, keyword: str, header: Sequence[str], by_number: bool = True
+    ) -> set[int]:
+        """Find the columns of a table that the user lists for an option."""
+        given = (find_column(header, wanted, by_number) for wanted in getattr(self, keyword))
+        return {at for at in given if at is not None}
+
+    def listed_columns(self, keyword: str, header: Sequence[str]) -> set[int]:
+        """Find the columns of a table that an option lists, now or in the model."""
+        return self.given_columns(keyword, header).union(self.recalled_columns(keyword, header))
+
+    def feature_columns(self, header: Sequence[str]) -> set[int]:
+        """Find the columns of a table that are features whatever they look like."""
+        fitted = set(map(loose_name, self.model_features))
+        needed = {at for at, name in enumerate(header) if fitted and loose_name(name) in fitted}
+        return needed | self.listed_columns("keep_columns", header)
 
     @property
     def model_features(self) -> tuple[str, ...]:

@@ -9,18 +9,10 @@ from typing import Any
 
 @dataclass
 class Remarks:
-    """What one read gathers: notes, warnings, options for a model, and the columns put to use."""
+    """What to tell the user of one read. Nothing is decided by what stands here."""
 
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    options: dict[str, list[Any]] = field(default_factory=dict)
-    label_column: str = ""
-    used_columns: set[str] = field(default_factory=set)
-
-    def remember(self, keyword: str, values: list[Any]) -> None:
-        """Record values of an option, with which a model will read new data."""
-        if values:
-            self.options[keyword] = list(dict.fromkeys([*self.options.get(keyword, ()), *values]))
 
     def note(self, text: str) -> None:
         """Record a routine assumption."""

@@ -1,86 +1,99 @@
-"""The user's own split of the bags: a column of train and test, of folds, or of sites."""
+"""The user's own split of the bags: which of its parts train, which test, and which do neither."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
+from typing import Literal
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from bagwise.tables import column_names
-from bagwise.tables.column_names import columns_named, find_column, name_key, side_of
+from bagwise.tables.column_names import columns_named, name_key, side_of
 from bagwise.tables.label_text import is_missing_mark
 from bagwise.tables.options import ReadOptions
 from bagwise.tables.remarks import Remarks, quoted
-from bagwise.tables.table import Table, is_blank
+from bagwise.tables.table import Table, Texts, is_blank
 
-_YES, _NO = {"1", "true", "yes", "y", "x"}, {"0", "false", "no", "n", ""}
+Use = Literal["train", "val", "test", "unused", "fold"]
+
+FOLD = re.compile(r"(?i)(fold.?)?\d+")
+_TRAIN_WORD = re.compile(r"train(ing|val)?|tr|trn")
+_TEST_WORD = re.compile(r"test(ing|set)?|tst|te|ts|h[eo]ldout|held|hold|ext(ernal)?|eval(uation)?")
+_UNUSED_WORD = re.compile(
+    r"exclu\w*|excl|unused|unassigned|ignored?|skip(ped)?|drop(ped)?|discard(ed)?|removed?"
+    r"|omit(ted)?|fail(ed)?|rejected|none|not|unknown|unlabell?ed"
+)
 # These mean "train" only where nothing else does.
-_TRAINING = re.compile(r"(tr|trainval|development|discovery|derivation)(set|data|cohort)?")
-
-Texts = NDArray[np.str_]
+_DEVELOPMENT = re.compile(r"(development|discovery|derivation|internal)(set|data|cohort)?")
 
 
-def find_split(
-    columns: Mapping[str, Texts], options: ReadOptions, remarks: Remarks
-) -> Texts | None:
-    """Return each bag's part of the split, from a column that its name or its values mark."""
-    names = list(columns)
-    # A reader has recorded the column's name, if it was given by number or came from the model.
-    found = [name for name in remarks.options.get("split_column", ()) if name in names]
-    if (wanted := next(iter(found), options.split_column)) is not None:
-        if (at := find_column(names, str(wanted), by_number=False)) is None:
-            raise ValueError(
-                f"There is no column {options.split_column!r} with one value per bag for "
-                f"`split_column`. There are {quoted(names, 12) or 'none'}."
-            )
-        chosen = [names[at]]
-    else:
-        named = [names[at] for at in columns_named(names, column_names.SPLIT)]
-        names = [name for name in names if name not in remarks.used_columns]
-        sided = [name for name in names if holds_sides(columns[name])]
-        ticked = [name for name in names if _is_ticked(name, columns[name])]
-        chosen = [name for name in named if name in sided][:1] or ticked or sided or named[:1]
-        if chosen is sided and len(sided) > 1:
-            remarks.warn(
-                f"Columns {quoted(sided)} each split the bags, so none was used; "
-                f"`split_column` chooses one."
-            )
-            return None
-    if not chosen:
-        return None
-    remarks.used_columns.update(chosen)
-    remarks.note(f"The split is in column {quoted(chosen)}.")
-    if _is_ticked(chosen[0], columns[chosen[0]]):
-        return _from_ticks({name: columns[name] for name in chosen})
-    values, codes = np.unique(columns[chosen[0]], return_inverse=True)
-    return np.array(_parts(values.tolist()), dtype=str)[codes]
+def spelled_parts(cells: Texts) -> Texts:
+    """Write ``Training`` as "train", ``valid`` as "val", ``tst`` as "test" and ``NA`` as "".
+
+    The names of several test sets, and of folds and sites, stay as they are.
+    """
+    values, codes = np.unique(cells, return_inverse=True)
+    parts = ["" if is_missing_mark(value) else side_of(value) or value for value in values.tolist()]
+    # In train_tumour and test_tumour, the second word names no test set of its own.
+    trained = {_without(_TRAIN_WORD, part) for part in parts if _has(_TRAIN_WORD, part)}
+    has_test = any(_has(_TEST_WORD, part) for part in parts)
+    for at, part in enumerate(parts):
+        if _has(_TEST_WORD, part) and _without(_TEST_WORD, part) in trained:
+            parts[at] = "test" if name_key(part) not in ("external", "ext") else part
+        elif _has(_TEST_WORD, part) or _has(_UNUSED_WORD, part):
+            continue
+        elif _has(_TRAIN_WORD, part) or (not trained and _DEVELOPMENT.fullmatch(name_key(part))):
+            parts[at] = "train"
+        elif has_test and any(side_of(word) == "val" or word == "va" for word in _words(part)):
+            parts[at] = "val"
+    return np.array(parts, dtype=str)[codes]
+
+
+def uses_of(parts: Iterable[str]) -> dict[str, Use]:
+    """Say what each part of a split is for. A "fold" is tested once, and trains otherwise."""
+    uses: dict[str, Use] = {}
+    for part in set(parts):
+        if not part or _has(_UNUSED_WORD, part):
+            uses[part] = "unused"
+        elif part in ("train", "val"):
+            uses[part] = "train" if part == "train" else "val"
+        else:
+            uses[part] = "test" if _has(_TEST_WORD, part) else "fold"
+    found = set(uses.values())
+    others = [part for part, use in uses.items() if use == "fold"]
+    if "train" in found:  # beside it, another name is a test cohort, unless there is one already
+        uses |= dict.fromkeys(others, "unused" if found & {"val", "test"} else "test")
+    elif "test" in found and "val" not in found:  # only the test bags were marked, or folds too
+        uses |= dict.fromkeys(others or [""], "train")
+    return uses
+
+
+def use_of_each(split: Texts) -> Texts:
+    """Return the use of each bag's part."""
+    parts, codes = np.unique(split, return_inverse=True)
+    uses = uses_of(parts.tolist())
+    return np.array([uses[part] for part in parts.tolist()])[codes]
 
 
 def holds_sides(cells: Texts) -> bool:
     """Whether these are train and test; other words, such as "excluded", may stand beside them."""
-    parts = set(_parts(list(set(cells.tolist())))) - {""}
-    has_test = "train" in parts and any(map(column_names.is_test_part, parts))
-    return has_test or len(parts & {"train", "val", "test"}) > 1 or parts == {"test"}
+    parts = set(spelled_parts(np.unique(cells)).tolist()) - {""}
+    has_test = "train" in parts and any(_has(_TEST_WORD, part) for part in parts)
+    is_plain = all(len(_words(cell)) <= 4 for cell in set(cells.tolist()))  # no sentences
+    sides = parts & {"train", "val", "test"}
+    return is_plain and (has_test or len(sides) > 1 or parts == {"test"})
 
 
-def _parts(values: list[str]) -> list[str]:
-    parts = ["" if is_missing_mark(value) else side_of(value) or value for value in values]
-    if "train" in parts:
-        return parts
-    return ["train" if _TRAINING.fullmatch(name_key(part)) else part for part in parts]
+def _words(part: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", part)]
 
 
-def _is_ticked(name: str, cells: Texts) -> bool:
-    """Whether this is a yes-or-no column such as ``is_test``."""
-    return bool(side_of(name)) and {cell.lower() for cell in set(cells.tolist())} <= _YES | _NO
+def _has(pattern: re.Pattern[str], part: str) -> bool:
+    return any(map(pattern.fullmatch, _words(part)))
 
 
-def _from_ticks(columns: dict[str, Texts]) -> Texts:
-    ticks = {side_of(n): np.isin(np.char.lower(cells), list(_YES)) for n, cells in columns.items()}
-    unticked = "train" if "train" not in ticks else "test" if "test" not in ticks else ""
-    sides = [side for side in ("test", "val", "train") if side in ticks]
-    return np.select([ticks[side] for side in sides], sides, unticked)
+def _without(pattern: re.Pattern[str], part: str) -> tuple[str, ...]:
+    return tuple(word for word in _words(part) if not pattern.fullmatch(word))
 
 
 def stack_sides(table: Table, options: ReadOptions, remarks: Remarks) -> Table:
@@ -106,7 +119,7 @@ def stack_sides(table: Table, options: ReadOptions, remarks: Remarks) -> Table:
     ]
     if len(blocks) < 2 or not all(lists_ids) or columns_named(others, column_names.BAG):
         return table
-    named = {find_column(table.header, wanted) for wanted in options.named_columns}
+    named = options.given_columns("named_columns", table.header)
     frames = []
     for side, block in blocks.items():
         own = block | {table.header[at]: at for at in block.values() if at in named}

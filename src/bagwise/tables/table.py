@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from bagwise._arrays.types import Mask
+
+Texts = NDArray[np.str_]
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,15 @@ class Table:
         """The number of data rows."""
         return len(self.lines)
 
-    @property
+    @cached_property
     def header(self) -> list[str]:
         """The names, which are all empty if there is no header."""
         return self.names or [""] * len(self.columns)
+
+    @cached_property
+    def stored_names(self) -> list[str]:
+        """The names under which a model remembers the columns."""
+        return stored_names(self.header)
 
     def name(self, column: int) -> str:
         """A column's name, or its number from 1 if it has none."""
@@ -79,6 +87,11 @@ class Table:
             if not blank.any():
                 break
         return self.filter(~blank)
+
+
+def stored_names(header: Sequence[str]) -> list[str]:
+    """Name columns that have no name. A number means the same only in as wide a table."""
+    return [name or f"column {at + 1} of {len(header)}" for at, name in enumerate(header)]
 
 
 def _spread(cells: pl.Series) -> list[pl.Series]:

@@ -1,11 +1,12 @@
-"""One file for each kind of label: its target, table columns, summary, protocol and measures."""
+"""One file for each kind of label: its target, table columns and summary. See also scoring/."""
 
 from typing import Any
 
 from bagwise.tasks.closed import ClosedTask
 from bagwise.tasks.designs import CrossValidation, GivenSplit
 from bagwise.tasks.multilabel import MultiLabelTask
-from bagwise.tasks.novel import NovelClassProtocol, NovelTask
+from bagwise.tasks.novel import NovelTask
+from bagwise.tasks.novel_protocol import NovelClassProtocol
 from bagwise.tasks.protocol import Protocol
 from bagwise.tasks.pu import PUTask
 from bagwise.tasks.pu_protocols import MILBLEProtocol, PUProtocol

@@ -1,7 +1,7 @@
 """A labelled set of bags to run experiments on."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -18,7 +18,7 @@ from bagwise._splitting.identity import Identities
 from bagwise.bags import Bags, as_bags
 from bagwise.base import BagEstimator
 from bagwise.io.merging import is_merged
-from bagwise.tasks.class_measures import USUAL_POSITIVES
+from bagwise.tasks.scoring.classes import USUAL_POSITIVES
 
 _MOST_NAMED = 8
 
@@ -35,11 +35,15 @@ class Dataset:
     groups : array of shape (n_bags,), optional
         No group is on both sides of any split. Defaults to ``bags.groups``.
     positive : label, optional
-        The class to find under the PU protocols. Not needed for labels 0/1, -1/1 or booleans.
+        The class to find. The PU protocols need it, unless the labels are 0/1, -1/1 or booleans.
+        In other designs with two classes, curves and average precision are for this class.
     split : array of shape (n_bags,), optional
         For `GivenSplit`: "train", "val" or "test", or each bag's fold or site.
     group_name : str, optional
         What summaries call the groups, such as "patient".
+    columns : mapping of str to array of shape (n_bags,), optional
+        Other facts about each bag, such as its batch or scanner. No method sees them. `evaluate`
+        checks whether one of them predicts the label by itself.
     """
 
     def __init__(
@@ -52,6 +56,7 @@ class Dataset:
         positive: Any = None,
         split: ArrayLike | None = None,
         group_name: str | None = None,
+        columns: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         self.name = name
         self.positive = positive
@@ -66,6 +71,10 @@ class Dataset:
         if given.dtype.kind in "OU":
             self.labels = np.array(self.labels.tolist())
         self.split = None if split is None else _as_marks(split, len(self.bags))[labelled]
+        self.columns = {
+            column: _as_marks(cells, len(self.bags), column)[labelled]
+            for column, cells in (columns or {}).items()
+        }
         if not labelled.any():
             raise ValueError(f"No bag of {name} has a label, so none can be scored.")
         if not labelled.all():
@@ -86,10 +95,11 @@ class Dataset:
 
     @cached_property
     def digest(self) -> str:
-        """The SHA-256 of the instances, bag sizes, feature names, groups, covariates and labels."""
+        """The SHA-256 of the instances, the labels, and all that a method sees beside them."""
         bags = self.bags
         groups = None if bags.groups is None else bags.groups.tolist()
         about: list[Any] = [bags.sizes.tolist(), bags.n_features, bags.feature_names, groups]
+        about += [] if bags.sites is None else [bags.sites.tolist()]
         about += [(name, values.tolist()) for name, values in bags.covariates.items()]
         digest = hashlib.sha256(repr([*about, self.labels.tolist()]).encode())
         for block in bags.blocks():
@@ -106,7 +116,8 @@ class Dataset:
         if is_merged(self.bags):
             return f"Each of the {len(self.bags):,} bags is a whole group, merged."
         if self.bags.groups is None:
-            return f"No groups: each of the {len(self.bags):,} bags counts as independent."
+            n_bags = len(self.bags)
+            return f"There are no groups, so each of the {n_bags:,} bags counts as independent."
         source = f" ({self.group_name})" if self.group_name else ""
         return (
             f"The {len(self.bags):,} bags are in {len(np.unique(self.bags.groups)):,} groups"
@@ -169,8 +180,8 @@ def listed(names: Iterable[Any]) -> str:
     return ", ".join(texts[:_MOST_NAMED]) + rest
 
 
-def _as_marks(values: ArrayLike, n_bags: int) -> NDArray[np.str_]:
+def _as_marks(values: ArrayLike, n_bags: int, name: str = "split") -> NDArray[np.str_]:
     given = np.asarray(values, dtype=object)
     if given.shape != (n_bags,):
-        raise ValueError(f"split needs one entry for each of {n_bags} bags, not {given.shape}.")
+        raise ValueError(f"{name} needs one entry for each of {n_bags} bags, not {given.shape}.")
     return np.where(is_missing(given), "", given).astype(str)

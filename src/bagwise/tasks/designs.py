@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,24 +12,23 @@ import numpy as np
 from bagwise._arrays.labels import spelling_key
 from bagwise._arrays.types import Positions
 from bagwise._runtime.messages import warn
-from bagwise.tables.column_names import is_test_part
+from bagwise.tables.options import NEAR_COPIES
+from bagwise.tables.splits import FOLD, spelled_parts, uses_of
 from bagwise.tasks.closed import ClosedTask
 from bagwise.tasks.dataset import Dataset, listed
 from bagwise.tasks.outcome import Fold
 from bagwise.tasks.protocol import Protocol, Split
 from bagwise.tasks.splits import stratified_folds
-from bagwise.tasks.study import StudyTask
-
-_FOLD = re.compile(r"(?i)(fold.?)?\d+")
+from bagwise.tasks.task import Task
 
 
 @dataclass(frozen=True, kw_only=True)
 class Design(Protocol):
-    """A protocol that suits any `StudyTask`. Its results pool the held-out answers of all folds."""
+    """A protocol that suits any `Task`. Its results pool the held-out answers of all folds."""
 
     case_name = "fold"
 
-    task: StudyTask = field(default=ClosedTask(), repr=False)  # type: ignore[misc]
+    task: Task = field(default=ClosedTask(), repr=False)  # type: ignore[misc]
 
     def splits(self, dataset: Dataset) -> list[Split]:
         """Return every split of every repeat, and name the folds whose labels fall short."""
@@ -43,10 +42,6 @@ class Design(Protocol):
         for fault, cases in faults.items():
             warn(f"In fold{'s' * (len(cases) > 1)} {listed(cases)} of {dataset.name}, {fault}.")
         return splits
-
-    def tested(self, dataset: Dataset) -> Dataset:
-        """Return the data set that `Split.test` points into."""
-        return dataset
 
     def _check_one_repeat(self) -> None:
         if self.repeats != 1:
@@ -78,7 +73,10 @@ class CrossValidation(Design):
         return self._described(len({split.case for split in splits}))
 
     def _described(self, n_folds: int) -> str:
-        return f"Stratified {n_folds}-fold cross-validation. Repeats: {self.repeats}."
+        return (
+            f"In stratified {n_folds}-fold cross-validation, the bags are dealt into {n_folds} "
+            "parts, and each part is tested by a model fitted to the others."
+        ) + self.describe_repeats()
 
     def _splits(self, dataset: Dataset, seed: int) -> Iterator[Split]:
         if self.folds < 2:
@@ -128,17 +126,18 @@ class GivenSplit(Design):
         self._check_one_repeat()
         if (marks := dataset.split) is None:
             raise ValueError("there is no split or fold column. Name one with `split_column`.")
-        if (unmarked := marks == "").any():
-            ids = listed(dataset.bags.ids[unmarked])
+        marks = spelled_parts(marks)
+        uses = uses_of(marks.tolist())
+        if (unused := np.isin(marks, [part for part in uses if uses[part] == "unused"])).any():
+            named = listed(repr(str(part)) for part in np.unique(marks[unused]) if part)
             warn(
-                f"{dataset.name}: {unmarked.sum():,} bags are in no split and are left out: {ids}."
+                f"{dataset.name}: {unused.sum():,} bags are in no split{named and f' ({named})'} "
+                f"and are left out: {listed(dataset.bags.ids[unused])}."
             )
-        values = sorted(set(marks[~unmarked].tolist()), key=_in_natural_order)
-        if len(values) < 2:
-            raise ValueError(f"a split needs two values, but the labelled bags have only {values}.")
-        held_out, training = _sides(values)
+        values = sorted(set(marks[~unused].tolist()), key=_in_natural_order)
+        held_out, training = _sides({value: uses[value] for value in values})
         # A patient may well be seen at two sites, but in two folds it is a mistake.
-        are_sites = held_out == training and not all(map(_FOLD.fullmatch, values))
+        are_sites = held_out == training and not all(map(FOLD.fullmatch, values))
         advice = None if are_sites else "Put each group on one side."
         may_train = np.isin(marks, training)
         for value in held_out:
@@ -268,24 +267,21 @@ class SplitterProtocol(Design):
             yield Split(_kept_apart(dataset, train, test, name, advice), test, seed, name)
 
 
-def _sides(values: list[str]) -> tuple[list[str], list[str]]:
+def _sides(uses: Mapping[str, str]) -> tuple[list[str], list[str]]:
     """Return the parts of a split that are held out in turn, and those that may train."""
-    training = [value for value in values if value in ("train", "val")]
-    if not training and "test" not in values:
-        return values, values
-    tested = [value for value in values if is_test_part(value)]
-    others = [value for value in values if value not in (*training, *tested)]
-    if training == ["train"] and "test" not in tested:
-        return [value for value in values if value != "train"], training
-    if tested and not training and all(map(_FOLD.fullmatch, others)) and others:
-        return tested, others
-    if others or not training:
-        raise ValueError(
-            f"the split has {listed(sorted(training + tested))}"
-            f"{f' but also {listed(others)}' if others else ''}. Mark each bag train, val or test, "
-            "or leave it blank to leave it out."
-        )
-    return (tested, training) if tested else (["val"], ["train"])
+    train, val, test, folds = (
+        [part for part in uses if uses[part] == use] for use in ("train", "val", "test", "fold")
+    )
+    if test and train + val:
+        return test, train + val
+    if train and val:
+        return val, train
+    if len(folds) == len(uses) > 1:
+        return folds, folds
+    raise ValueError(
+        f"a split needs two values, such as train and test, but the labelled bags have {[*uses]}. "
+        "Mark each bag train, val or test, or give each its fold or site."
+    )
 
 
 def _kept_apart(
@@ -294,7 +290,7 @@ def _kept_apart(
     """Return `train` without relatives of test bags. With `advice`, a cut group is refused."""
     groups = dataset.bags.groups
     cut = [] if groups is None else np.intersect1d(groups[train], groups[test]).tolist()
-    if cut and advice:
+    if cut and advice and dataset.group_name != NEAR_COPIES:
         raise ValueError(
             f"these groups are on both sides of the split {case!r}: {listed(cut)}. {advice}"
         )

@@ -1,4 +1,4 @@
-"""What every protocol supplies: splits of a data set, on which its task measures."""
+"""What every protocol supplies: splits of a data set, and a model's answers on each."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bagwise._arrays.types import Codes, Positions
+from bagwise._arrays.types import Codes, Columns, Positions
 from bagwise.bags import Bags
 from bagwise.tasks.dataset import Dataset
-from bagwise.tasks.outcome import Fold, Outcome
+from bagwise.tasks.outcome import Fold
+from bagwise.tasks.scoring.base import Scoring, Targets
 from bagwise.tasks.splits import stratified_folds
 from bagwise.tasks.task import Task
 
@@ -56,6 +57,8 @@ class Protocol(ABC):
     """The column that names `Split.case`."""
     case_title: ClassVar[str | None] = None
     """Its heading, if results are shown case by case."""
+    averages_splits: ClassVar[bool] = False
+    """Whether figures are means over the splits, as each is another problem, or else pooled."""
 
     repeats: int = 1
     random_state: int = 0
@@ -66,19 +69,36 @@ class Protocol(ABC):
         if self.random_state < 0:
             raise ValueError(f"random_state must not be negative; got {self.random_state}.")
 
+    @property
+    def scoring(self) -> Scoring:
+        """How the answers are measured."""
+        return self.task.scoring
+
     def splits(self, dataset: Dataset) -> list[Split]:
         """Return every split of every repeat. They depend on the data, not on methods."""
         if len(np.unique(dataset.labels)) < 2:
             raise ValueError(
-                f"An evaluation needs the true labels of at least two classes; {dataset.name} has "
-                "1. Bags with no label cannot be scored. To measure a model of normal bags alone, "
-                "add labelled bags of another kind and use the protocol novel, or fit and predict."
+                f"An evaluation needs at least two different labels, but all the labelled bags of "
+                f"{dataset.name} have the same one. To measure a model of normal bags alone, add "
+                "some labelled bags of another kind, and use the protocol novel."
             )
         seeds = range(self.random_state, self.random_state + self.repeats)
         try:
             return [split for seed in seeds for split in self._splits(dataset, seed)]
         except ValueError as error:
             raise ValueError(f"{dataset.name}: {error}") from None
+
+    def tested(self, dataset: Dataset) -> Dataset:
+        """Return the data set whose bags are tested."""
+        return dataset
+
+    def test_positions(self, dataset: Dataset, split: Split) -> Positions:
+        """Return the position of each test bag in that data set."""
+        return split.test
+
+    def truth(self, dataset: Dataset, split: Split) -> Targets:
+        """Return what the answers for the test bags are measured against."""
+        return self.tested(dataset).labels[split.test]
 
     def fold(self, dataset: Dataset, split: Split) -> Fold:
         """Take the bags of a split."""
@@ -92,9 +112,12 @@ class Protocol(ABC):
         """Divide the training bags for tuning."""
         return stratified_folds(self.task.strata(targets), families, N_INNER_FOLDS, seed)
 
-    def assess(self, estimator: Any, fold: Fold, fit: Callable[[Any], Any]) -> Outcome:
-        """Measure an estimator; `fit` returns a copy of it fitted to the fold's training bags."""
-        return self.task.measure(fit(estimator), fold)
+    def assess(self, estimator: Any, fold: Fold, fit: Callable[[Any], Any]) -> dict[str, Columns]:
+        """Return the answers for the test bags, under what they add to the method's name.
+
+        `fit` returns a copy of an estimator, fitted to the fold's training bags.
+        """
+        return {"": self.scoring.answers(fit(estimator), fold.test, fold.targets)}
 
     def check_settable(self, parameters: Iterable[str]) -> None:
         """Refuse to fix or vary a parameter that the protocol sets itself."""
@@ -107,6 +130,12 @@ class Protocol(ABC):
     @abstractmethod
     def describe(self) -> str:
         """Say in a sentence what is done."""
+
+    def describe_repeats(self) -> str:
+        """Return a sentence to append to `describe`, if there is more than one repeat."""
+        if self.repeats == 1:
+            return ""
+        return f" This is done {self.repeats} times, with other random splits."
 
     def describe_run(self, dataset: Dataset, splits: list[Split]) -> str:
         """Say what was done to one data set."""

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import roc_auc_score
 
 from bagwise._arrays.labels import spelling_key
 from bagwise._arrays.types import Columns, Mask
 from bagwise.bags import Bags
 from bagwise.pu.ranking import UNDECIDED
-from bagwise.tasks.outcome import Fold, Outcome, count_pairs
+from bagwise.tasks.scoring.pu import PUScoring
 from bagwise.tasks.task import Target, Task
 
 
@@ -24,18 +23,7 @@ class PUTask(Task):
     needs_positive = True
     borrows = {"closed": "UnlabelledAsNegative"}
     above_threshold = evidence_for = "positive"
-    headline = "auc"
-    headings = {
-        "auc": "AUC",
-        "balanced_accuracy": "balanced",
-        "f1": "F1",
-        "accuracy_prior_estimated": "accuracy*",
-        "balanced_accuracy_prior_estimated": "balanced*",
-        "f1_prior_estimated": "F1*",
-        "prior_error": "prior error*",
-        "test_twins": "test twins",
-    }
-    starred = "A measure marked * is taken with the prior estimated."
+    scoring = PUScoring()
 
     def target(self, y: NDArray[Any] | None, positive: str | None = None) -> Target:
         """Mark the bags labelled `positive`, however it is spelled, and say what is unlabelled."""
@@ -62,6 +50,11 @@ class PUTask(Task):
             )
         if rest := Counter(texts[~is_known].tolist()):
             remarks.append(f"{rest.total()} bags are treated as unlabelled: {_listed(rest)}.")
+        if negative is None and (others := [text for text in rest if text]):
+            remarks.append(
+                f"If a label such as {others[0]!r} means that a bag was checked and rejected, name "
+                "it with `negatives`."
+            )
         return Target(is_positive, label, "\n".join(remarks)), negatives
 
     def fit(self, model: Any, bags: Bags, target: Target) -> str:
@@ -89,45 +82,16 @@ class PUTask(Task):
     def threshold(self, model: Any, table: Columns) -> float | None:
         return None if UNDECIDED in table["prediction"] else 0.0
 
-    def measure(self, model: Any, fold: Fold) -> Outcome:
-        true, found = fold.test_labels, model.predict(fold.test) == 1
-        measures = {
-            "auc": float(roc_auc_score(true, _ranking(model, fold.test))),
-            "accuracy": float(np.mean(found == true)),
-            "balanced_accuracy": float((found[true].mean() + (~found[~true]).mean()) / 2),
-            "f1": float(2 * np.sum(found & true) / (found.sum() + true.sum())),
-        }
-        sides = (np.where(each, "positive", "negative").tolist() for each in (true, found))
-        return Outcome(measures, count_pairs(*sides))
-
-    def inner_score(self, model: Any, bags: Bags, targets: np.ndarray) -> float:
-        """Return the AUC of labelled against unlabelled bags, which rises with the true AUC."""
-        if targets.min() == targets.max():
-            return 0.5
-        return float(roc_auc_score(targets, _ranking(model, bags)))
-
-    def verdict(self, means: dict[str, Any]) -> str:
-        if means.get("test_twins") is not None:
-            return (
-                f"That is optimistic: on average {means['test_twins']:.0f} of the 200 test bags "
-                "have a twin in training."
-            )
-        if means.get("prior_error") is not None:
-            return f"Its estimate of the prior is off by {means['prior_error']:.2f} on average."
-        return ""
+    def scorable(self, model: Any, y: NDArray[Any], table: Columns) -> tuple[NDArray[Any], Columns]:
+        """`y` marks the bags that are truly positive."""
+        score = table["score"]
+        return y, {"prediction": np.where(score > 0, "positive", "negative"), "score": score}
 
 
 def _marked(texts: NDArray[np.str_], counts: Counter[str], wanted: str) -> tuple[Mask, str]:
     """Mark a label in every spelling, as typing over rounds gives, and return its usual one."""
     alike = [text for text, _ in counts.most_common() if spelling_key(text) == spelling_key(wanted)]
     return np.isin(texts, alike), wanted if wanted in alike or not alike else alike[0]
-
-
-def _ranking(model: Any, bags: Bags) -> np.ndarray:
-    """Return a score per bag that is higher for positives."""
-    method = model.decision_function if hasattr(model, "decision_function") else model.predict_proba
-    scores = np.asarray(method(bags))
-    return scores if scores.ndim == 1 else scores[:, 1] - scores[:, 0]
 
 
 def _listed(counts: Counter[str], most: int = 12) -> str:

@@ -7,13 +7,14 @@ from typing import Any, Literal
 import numpy as np
 from sklearn.base import clone
 
-from bagwise._arrays.types import Positions
+from bagwise._arrays.types import Columns, Mask, Positions
 from bagwise.bags import Bags
 from bagwise.metrics import final_estimator
 from bagwise.tasks.dataset import Dataset
-from bagwise.tasks.outcome import Fold, Outcome
+from bagwise.tasks.outcome import Fold
 from bagwise.tasks.protocol import Protocol, Split, take_bags
 from bagwise.tasks.pu import PUTask
+from bagwise.tasks.scoring.pu import ESTIMATED
 from bagwise.tasks.splits import pu_split, pu_split_with_copies
 
 
@@ -38,17 +39,23 @@ class PUProtocol(Protocol):
 
     task = PUTask()
     case_name = case_title = "prior"
+    averages_splits = True
 
     priors: tuple[float, ...] = (0.2, 0.4, 0.6, 0.8)
     estimate_prior: bool = True
     repeats: int = 3
 
     def describe(self) -> str:
-        priors = ", ".join(f"{prior:g}" for prior in self.priors)
+        priors = ", then ".join(f"{prior:g}" for prior in self.priors)
         return (
-            f"Up to 20 positives are labelled, and up to 180 bags are unlabelled with priors "
-            f"{priors}. Repeats: {self.repeats}."
+            "Up to 20 positive bags keep their label, up to 180 bags train without one, and up to "
+            "200 others are tested. The prior, which is the share of positives among the "
+            f"unlabelled bags, is {priors}.{self.describe_repeats()}"
         )
+
+    def truth(self, dataset: Dataset, split: Split) -> Mask:
+        """Mark the test bags that are positive."""
+        return dataset.is_positive[self.test_positions(dataset, split)]
 
     def _splits(self, dataset: Dataset, seed: int) -> Iterator[Split]:
         if not self.priors or not all(0 < prior < 1 for prior in self.priors):
@@ -76,21 +83,24 @@ class PUProtocol(Protocol):
     def check_settable(self, parameters: Iterable[str]) -> None:
         """Refuse to fix or vary the prior."""
         if _prior_parameters(parameters):
-            raise ValueError("The protocol sets the prior. Say which to try with `priors`.")
+            raise ValueError(
+                "The protocol tells each method the true prior, so it cannot be set. To choose "
+                "the shares of positives to try, use `priors`."
+            )
 
-    def assess(self, estimator: Any, fold: Fold, fit: Callable[[Any], Any]) -> Outcome:
-        """Measure with the prior given, then with it estimated."""
+    def assess(self, estimator: Any, fold: Fold, fit: Callable[[Any], Any]) -> dict[str, Columns]:
+        """Answer with the prior given, then with it estimated."""
         prior = float(fold.train_labels[fold.targets == 0].mean())
         names = _prior_parameters(estimator.get_params())
-        outcome = super().assess(
-            clone(estimator).set_params(**dict.fromkeys(names, prior)), fold, fit
-        )
+        told = fit(clone(estimator).set_params(**dict.fromkeys(names, prior)))
+        answers = self.scoring.answers(told, fold.test, fold.targets)
         if names and self.estimate_prior:
-            model = fit(clone(estimator).set_params(**dict.fromkeys(names)))
-            untold = self.task.measure(model, fold).measures
-            outcome.measures |= {f"{n}_prior_estimated": v for n, v in untold.items() if n != "auc"}
-            outcome.measures["prior_error"] = abs(float(final_estimator(model)[0].prior_) - prior)
-        return outcome
+            untold = fit(clone(estimator).set_params(**dict.fromkeys(names)))
+            error = abs(float(final_estimator(untold)[0].prior_) - prior)
+            predicted = self.scoring.answers(untold, fold.test, fold.targets)["prediction"]
+            answers[f"prediction{ESTIMATED}"] = predicted
+            answers["prior_error"] = np.full(len(predicted), error)
+        return {"": answers | fold.facts}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,7 +128,8 @@ class MILBLEProtocol(PUProtocol):
     repeats: int = 20
 
     def describe(self) -> str:
-        return f"Bags are copied with noise before splitting. {super().describe()}"
+        copied = "Bags are copied with noise before splitting, which makes the figures optimistic."
+        return f"{copied} {super().describe()}"
 
     def _draw(
         self, dataset: Dataset, prior: float, rng: np.random.Generator
@@ -132,6 +143,10 @@ class MILBLEProtocol(PUProtocol):
             )
         return pu_split_with_copies(dataset.is_positive, prior, rng)
 
+    def test_positions(self, dataset: Dataset, split: Split) -> Positions:
+        """Return the position of each test bag, or of the bag that it is a copy of."""
+        return split.test % len(dataset.bags)
+
     def fold(self, dataset: Dataset, split: Split) -> Fold:
         """Take the bags of a split, adding noise to the copies."""
         n_bags = len(dataset.bags)
@@ -143,9 +158,8 @@ class MILBLEProtocol(PUProtocol):
         rng = np.random.default_rng([split.seed, *split.test])
         train = self._with_copies(train, train_order, split.train >= n_bags, rng)
         test = self._with_copies(test, test_order, split.test >= n_bags, rng)
-        n_twins = int(np.isin(sources.test, sources.train).sum())
         fold = _pu_fold(train, test, dataset.is_positive, sources)
-        return replace(fold, facts={"test_twins": n_twins})
+        return replace(fold, facts={"has_twin": 1.0 * np.isin(sources.test, sources.train)})
 
     def measuring_options(self) -> dict[str, Any]:
         """Return the settings that change an outcome although the split is the same."""

@@ -1,16 +1,16 @@
-"""A task: one kind of label, and all that the product says and measures about it."""
+"""A task: one kind of label, how it is fitted, and what the product says about it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
 from numpy.typing import NDArray
 
 from bagwise._arrays.types import Columns
 from bagwise.bags import Bags
 from bagwise.catalogue import METHODS, find_class, find_method
-from bagwise.tasks.outcome import Fold, Outcome
+from bagwise.tasks.scoring.base import Scoring
 
 
 @dataclass(frozen=True)
@@ -20,16 +20,6 @@ class Target:
     values: NDArray[Any]
     name: str = ""
     remark: str = ""
-
-
-@dataclass(frozen=True)
-class Baseline:
-    """A row of results that needs no fit: the best `measure` of any method, beside `others`."""
-
-    name: str
-    measure: str
-    others: dict[str, float]
-    explanation: str
 
 
 class Task(ABC):
@@ -47,14 +37,8 @@ class Task(ABC):
     above_threshold: ClassVar[str] = ""
     evidence_for: ClassVar[str] = "the answer"
 
-    headline: ClassVar[str]
-    """The measure that methods are ranked by."""
-    headings: ClassVar[dict[str, str]]
-    part_measures: ClassVar[tuple[str, ...]] = ()
-    """Those that only one class has, or that describe the data: no method is judged by them."""
-    starred: ClassVar[str] = ""
-    """What a star in a heading means."""
-    baseline: ClassVar[Baseline | None] = None
+    scoring: ClassVar[Scoring]
+    """How its answers are measured."""
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
@@ -88,7 +72,10 @@ class Task(ABC):
     def checked(self, targets: NDArray[Any], bags: Bags) -> NDArray[Any]:
         """Return a data set's targets in the form that is measured, or refuse another kind."""
         if targets.ndim > 1 or targets.dtype.names:
-            raise ValueError(f"These methods learn from {self.learns_from}, which the data lacks.")
+            raise ValueError(
+                f"These methods learn from {self.learns_from}, but the data has another kind "
+                "of label. Choose a method for that kind, or leave the method out."
+            )
         return targets
 
     def describe_targets(self, y: NDArray[Any], bags: Bags) -> str:
@@ -123,18 +110,28 @@ class Task(ABC):
         """Return the value of `score_column` above which a bag is `above_threshold`, if any."""
         return None
 
-    @abstractmethod
-    def measure(self, model: Any, fold: Fold) -> Outcome:
-        """Measure a fitted model, which may be any that scikit-learn could use, on test bags."""
+    def at_times(self, times: Sequence[float]) -> "Task":
+        """Return the task with chosen times at which to give survival."""
+        raise ValueError(f"`times` applies to survival times, not to {self.learns_from}.")
 
-    @abstractmethod
-    def inner_score(self, model: Any, bags: Bags, targets: np.ndarray) -> float:
-        """Score a tuning candidate on training bags that it has not seen."""
+    def fold_faults(self, train: NDArray[Any], test: NDArray[Any]) -> list[str]:
+        """Say what is amiss with a fold's targets, in words that can follow "In fold 3, "."""
+        return []
 
-    def sign(self, measure: str) -> int:
-        """Return -1 for a measure of which less is better, and otherwise 1."""
-        return -1 if measure in ("false_novel_rate", "prior_error") else 1
+    def scorable(self, model: Any, y: NDArray[Any], table: Columns) -> tuple[NDArray[Any], Columns]:
+        """Return the truth and the answers, given labels as read and the table of `predict`."""
+        return y, table
 
-    def verdict(self, means: dict[str, Any]) -> str:
-        """Say what matters in a method's mean measures, besides the headline."""
-        return ""
+    def all_targets(self, model: Any, truth: NDArray[Any]) -> NDArray[Any]:
+        """Return what stands for the whole data set's targets when a saved model is scored."""
+        return truth
+
+
+def with_doubt(model: Any, summary: str) -> str:
+    """Put a warning before the summary of a model that did no better than chance."""
+    if model.found_signal_ is False:
+        return (
+            "No signal was found when this model was fitted: on held-out training bags it did no "
+            f"better than chance, so do not rely on these answers. {summary}"
+        )
+    return summary

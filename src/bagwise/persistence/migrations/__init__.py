@@ -5,9 +5,9 @@ A step works on nodes and arrays alone, and spells out the constants that its fo
 
 from typing import Any
 
-from bagwise.persistence.migrations import from_1, from_2
+from bagwise.persistence.migrations import from_1, from_2, from_3
 
-_STEPS = {1: from_1.migrate, 2: from_2.migrate}
+_STEPS = {1: from_1.migrate, 2: from_2.migrate, 3: from_3.migrate}
 
 
 def migrate(tree: Any, version: int) -> Any:

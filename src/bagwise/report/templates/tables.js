@@ -18,14 +18,32 @@ function tally(values) {
   return counts;
 }
 
+// Read conditions such as ">100 <200" or "<1%" as [sign, bound] pairs, or return why they cannot be read.
+function parseConditions(typed, values, showsPercent) {
+  const pattern = /\s*(?:and\b|&|;)?\s*(<=|>=|[<>=≤≥]?)\s*([-−+]?[\d.,]*\d(?:e[-+]?\d+)?)\s*(%?)\s*/giy;
+  const found = [...typed.matchAll(pattern)];
+  const usage = "Type a number, or limits such as >100 <200.";
+  if (found.map(([text]) => text).join("") !== typed || found.slice(1).some(([, sign]) => !sign) || (found.length > 1 && !found[0][1])) return usage;
+  const conditions = [];
+  for (const [, sign, digits, percent] of found) {
+    const isGrouped = /^\D?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$/.test(digits);
+    const mayBeDecimal = /^[^,.]*,\d{3}$/.test(digits) && values.every((value) => Math.abs(value) < 1000) && !values.every((value) => value % 1 === 0);
+    if (isGrouped && mayBeDecimal) return `Type ${digits} as ${digits.replace(",", "")} or as ${digits.replace(",", ".")}.`;
+    const number = Number((isGrouped ? digits.replaceAll(",", "") : digits.replace(",", ".")).replace("−", "-"));
+    if (isNaN(number)) return usage;
+    conditions.push([{ "≤": "<=", "≥": ">=", "": "=" }[sign] ?? sign, percent && !showsPercent ? number / 100 : number]);
+  }
+  return conditions;
+}
+
 // A column is { name, values, numeric, text(row)?, cell(row)?, changing? }.
-function dataTable(box, columns, noun = "row") {
-  const everyRow = columns[0].values.map((_, row) => row);
+function dataTable(box, columns, noun = "row", everyRow = [...columns[0].values.keys()]) {
   const [previous, next] = box.querySelectorAll(".paging button");
   const textOf = (column, row) => column.text?.(row) ?? String(column.values[row] ?? "");
   let sorted = everyRow;
   let matching = everyRow;
   let first = 0;
+  let isWanted = () => true;
 
   function draw() {
     const shown = matching.slice(first, first + PAGE_ROWS);
@@ -34,8 +52,9 @@ function dataTable(box, columns, noun = "row") {
     const rows = shown.map((row) => make("tr", {}, ...columns.map((column) => cell(column, row))));
     box.querySelector("tbody").replaceChildren(...rows);
     const some = matching.length < everyRow.length ? `${matching.length.toLocaleString("en")} of ` : "";
+    const refusal = filters.map(({ control }) => control.validationMessage).find(Boolean);
     const part = shown.length < matching.length ? `; showing ${first + 1} to ${first + shown.length}` : "";
-    box.querySelector("output").textContent = some + counted(everyRow.length, noun) + part;
+    box.querySelector("output").textContent = refusal || some + counted(everyRow.length, noun) + part;
     previous.hidden = next.hidden = !part;
     previous.disabled = !first;
     next.disabled = first + PAGE_ROWS >= matching.length;
@@ -43,7 +62,8 @@ function dataTable(box, columns, noun = "row") {
   }
 
   function refilter() {
-    matching = filters.reduce((rows, { control, keep }) => (control.value ? keep(rows) : rows), sorted);
+    filters.forEach(({ control }) => control.setCustomValidity(""));
+    matching = filters.reduce((rows, { control, keep }) => (control.value.trim() ? keep(rows) : rows), sorted.filter(isWanted));
     first = 0;
     draw();
   }
@@ -52,7 +72,7 @@ function dataTable(box, columns, noun = "row") {
     const control = make("select");
     const list = () => {
       const chosen = control.value;
-      const counts = tally(column.values);
+      const counts = tally(everyRow.map((row) => column.values[row]));
       if (chosen && !counts.has(chosen.slice(1))) counts.set(chosen.slice(1), 0);
       const options = [...counts.keys()].sort(collator.compare).map(
         (value) => new Option(`${value || "(empty)"} (${counts.get(value).toLocaleString("en")})`, `=${value}`));
@@ -69,12 +89,15 @@ function dataTable(box, columns, noun = "row") {
     const keep = (rows) => {
       const typed = control.value.trim();
       if (column.numeric) {
-        const [, sign, equal, digits] = typed.match(/^([<>]?)(=?)(.*)/);
-        const bound = parseFloat(digits.replace(",", "."));
-        const passes = (value, row) =>
-          sign ? (sign === "<" ? value < bound : value > bound) || (equal && value === bound)
-            : value === bound || Number(textOf(column, row)) === bound;
-        return rows.filter((row) => column.values[row] !== null && passes(column.values[row], row));
+        const conditions = parseConditions(typed, column.values, everyRow.some((row) => textOf(column, row).includes("%")));
+        if (typeof conditions === "string") {
+          control.setCustomValidity(conditions);
+          return [];
+        }
+        const passes = (row, [sign, bound], value = column.values[row]) =>
+          (sign[0] === "<" && value < bound) || (sign[0] === ">" && value > bound) || (sign.endsWith("=") && value === bound) ||
+          (sign === "=" && Number(textOf(column, row)) === bound);
+        return rows.filter((row) => column.values[row] !== null && conditions.every((each) => passes(row, each)));
       }
       if (column.values.includes(typed)) return rows.filter((row) => column.values[row] === typed);
       const part = typed.toLowerCase();
@@ -84,8 +107,8 @@ function dataTable(box, columns, noun = "row") {
   }
 
   const filters = columns.map((column) => {
-    const kinds = column.numeric ? Infinity : new Set(column.values).size;
-    const few = column.changing || (kinds <= MOST_CHOICES && kinds < everyRow.length);
+    const kinds = column.numeric ? Infinity : new Set(everyRow.map((row) => column.values[row])).size;
+    const few = column.changing || (!column.cell && kinds <= MOST_CHOICES && kinds < everyRow.length);
     const filter = few ? choiceFilter(column) : typedFilter(column);
     filter.control.ariaLabel = `Filter by ${column.name}`;
     filter.control.hidden = everyRow.length <= 10;
@@ -117,7 +140,13 @@ function dataTable(box, columns, noun = "row") {
   box.querySelector("thead tr").replaceChildren(...headers);
   box.querySelector(".paging").hidden = everyRow.length <= 10;
   draw();
-  return { recount: () => columns.forEach((column, at) => column.changing && filters[at].list()) };
+  return {
+    recount: () => columns.forEach((column, at) => column.changing && filters[at].list()),
+    restrict(test) {
+      isWanted = test;
+      refilter();
+    },
+  };
 }
 
 for (const box of document.querySelectorAll(".table:has(td)")) {
@@ -125,8 +154,8 @@ for (const box of document.querySelectorAll(".table:has(td)")) {
   dataTable(box, [...box.querySelectorAll("th")].map((header, at) => {
     const texts = rows.map((row) => row.cells[at].textContent);
     // A figure with its interval, as 0.9 (0.8 to 1.0), sorts by the figure.
-    const numeric = rows.some((row) => row.cells[at].className === "number") || texts.some((text) => /^-?[\d.]+ \(.* to /.test(text));
-    const values = numeric ? texts.map(parseFloat).map((value) => (isNaN(value) ? null : value)) : texts;
+    const numeric = rows.some((row) => row.cells[at].className === "number") || (texts.some(Boolean) && texts.every((text) => /^(-?[\d.]+(e[-+]\d+)?( \(.* to .*\))?)?$/.test(text)));
+    const values = numeric ? texts.map((text) => parseFloat(text.replaceAll(",", ""))).map((value) => (isNaN(value) ? null : value)) : texts;
     return { name: header.textContent, values, numeric, text: (row) => texts[row] };
   }));
 }

@@ -2,7 +2,6 @@
 const viewer = document.querySelector("dialog");
 const stage = viewer.querySelector(".stage");
 let zoom = 1;
-let viewedCard;
 
 // The point under the pointer, or else in the middle, stays where it is.
 function setZoom(wanted, pointer) {
@@ -15,13 +14,13 @@ function setZoom(wanted, pointer) {
   stage.scrollBy(after.x + (x - before.x) * factor - x, after.y + (y - before.y) * factor - y);
 }
 
-function view(title, facts, evidence, card) {
-  viewedCard = card;
-  const buttons = card?.querySelectorAll("[data-key]:not([hidden])") ?? [];
+// `press(key)` is called for the viewer's `buttons`, and for keys that it does not use itself.
+function view({ title, facts = "", evidence, buttons = [], state = "", press, closed }) {
+  Object.assign(viewer, { press, onclose: closed });
   viewer.querySelector(".verdict").replaceChildren(...[...buttons].map((button) => button.cloneNode(true)));
-  viewer.dataset.state = card?.dataset.state ?? "";
+  viewer.dataset.state = state;
   viewer.querySelector("h3").textContent = title;
-  viewer.querySelector(".note").textContent = facts;
+  viewer.querySelector("header .note").textContent = facts;
   stage.replaceChildren(...(evidence ? [evidence.cloneNode(true)] : []));
   viewer.querySelector(".overlay").checked = true;
   if (!viewer.open) viewer.showModal();
@@ -30,13 +29,27 @@ function view(title, facts, evidence, card) {
   stage.focus();
 }
 
-const viewCard = (card) =>
-  view(card.querySelector(".id").textContent, card.querySelector(".facts").textContent, card.querySelector(".why"), card);
+const cardView = (card) => ({
+  title: card.querySelector(".id").textContent,
+  facts: card.querySelector(".facts").textContent,
+  evidence: card.querySelector(".why"),
+});
 
-// Judging a bag here moves on to the next, so a ranking can be read through without closing.
-function judge(key) {
-  const next = viewedCard && pressOn(viewedCard, key);
-  if (next) viewCard(next);
+// Small views of the bags that a card names, from the templates under `root`.
+function fillPreviews(root) {
+  const templates = new Map([...root.querySelectorAll("template")].map((each) => [each.dataset.name, each.content]));
+  for (const button of root.querySelectorAll(".preview[data-name]")) {
+    const evidence = templates.get(button.dataset.name)?.querySelector(".why");
+    fillPreview(button, button.dataset.name, evidence);
+    button.disabled = !evidence;
+    button.onclick = () => view({ title: button.dataset.name, evidence });
+  }
+}
+
+function fillPreview(button, name, evidence) {
+  if (evidence && !evidence.querySelector("table")) button.append(evidence.cloneNode(true));
+  button.append(make("bdi", {}, name));
+  button.title = name;
 }
 
 viewer.addEventListener("click", (event) => {
@@ -44,11 +57,11 @@ viewer.addEventListener("click", (event) => {
   if (target === viewer || target.matches(".close")) viewer.close();
   else if (target.dataset.zoom) setZoom(zoom * target.dataset.zoom);
   else if (target.closest(".picture")) setZoom(zoom * 2, event);
-  else judge(target.dataset.key);
+  else if (target.dataset.key && !isRepeat(event)) viewer.press?.(target.dataset.key);
 });
-viewer.addEventListener("keydown", ({ key, ctrlKey, metaKey, altKey }) => {
-  if (ctrlKey || metaKey || altKey) return;
-  if ("+=-".includes(key)) setZoom(key === "-" ? zoom / 2 : zoom * 2);
-  else if ("jkyxu".includes(key)) judge(key);
+viewer.addEventListener("keydown", (event) => {
+  event.stopPropagation();
+  if (!isShortcut(event)) return;
+  if (["+", "=", "-"].includes(event.key)) setZoom(event.key === "-" ? zoom / 2 : zoom * 2);
+  else if (!isRepeat(event)) viewer.press?.(event.key);
 });
-viewer.addEventListener("close", () => viewedCard && goTo(viewedCard));

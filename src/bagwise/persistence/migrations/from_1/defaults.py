@@ -66,7 +66,7 @@ def _open_set(fields: Fields) -> None:
     hashes = ("fingerprints", "exact_hashes", "ties")
     identities = {
         "ids": roster["ids"],
-        "groups": disguised(roster["groups"]),
+        "groups": disguised(roster["groups"], len(roster["ids"])),
         "has_byte_hashes": not bags,
     }
     identities |= dict.fromkeys(hashes, roster["digests"])

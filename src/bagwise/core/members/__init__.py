@@ -1,0 +1,1 @@
+"""The members of the default estimators: one way each to predict targets from a bag."""

@@ -1,0 +1,1 @@
+"""A live review: a local page in which each decision is stored at once, and learned from."""
