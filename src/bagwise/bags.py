@@ -39,7 +39,11 @@ _LAZY_ADVICE = "The default methods read a few bags at a time."
 
 
 class Bags:
-    """A sequence of bags, each a matrix with one row per instance.
+    """A data set of bags, each of which is a matrix with one row per instance.
+
+    A bag is one thing with one label, such as a slide or a document, and its instances are its
+    parts, such as patches or passages. Estimators also take a plain list of 2-D arrays. Use this
+    class to add ids, groups or other facts about the bags.
 
     ``bags[i]`` is a read-only 2-D array. Indexing by a slice, mask or positions gives `Bags`, so
     scikit-learn's splitters keep the ids and groups.
@@ -47,19 +51,25 @@ class Bags:
     Parameters
     ----------
     bags : list of 2-D arrays (dense or sparse), or a 3-D array
-        Large sparse bags stay sparse, and are made dense a few at a time.
+        One matrix for each bag. They may differ in their number of rows, but must have the same
+        columns. Large sparse bags stay sparse, and are made dense a few at a time.
     ids : array of shape (n_bags,), optional
-        Kept as text. The default is each bag's position.
+        A name for each bag, which results and messages use. It is kept as text. The default is each
+        bag's position.
     feature_names : sequence of str, optional
-        When both the training bags and later ones have names, columns are matched by name.
+        A name for each column. When both the training bags and later ones have names, columns are
+        matched by name, so their order does not matter.
     groups : array of shape (n_bags,), optional
-        Bags of one group, such as a patient, are never split between training and held-out sides.
+        Which bags have one source, such as a patient. Bags of one group are never split between
+        training and testing. Give it whenever bags are related, or accuracy will be overrated.
     origins : mapping of str to array of shape (n_instances,), optional
-        Where each instance came from: ``row``, ``x`` and ``y``, a box or a span.
+        Where each instance came from, so that reports can show it: a ``row`` of a table, ``x`` and
+        ``y`` on a slide, a box in a picture, or a span of text.
     encoder : optional
         The encoder that made these bags from raw data. A model fitted on them remembers it.
     provenance : mapping of str to plain values, optional
-        How the bags were made and read. A model remembers this too.
+        Notes on how the bags were made and read, which `read_bags` fills in. A model remembers
+        them, and refuses bags whose features were made in another way.
     covariates : mapping of str to array of shape (n_bags,), data frame or 2-D array, optional
         Numbers or categories for a whole bag, such as age or stage. The default estimators learn
         from them too, and then need them of every new bag.
@@ -95,7 +105,10 @@ class Bags:
 
     @classmethod
     def from_matrix(cls, instances: ArrayLike, offsets: ArrayLike, **description: Any) -> Bags:
-        """Wrap one matrix in which bag i is rows ``offsets[i]:offsets[i + 1]``, without a copy."""
+        """Wrap one matrix in which bag i is rows ``offsets[i]:offsets[i + 1]``, without a copy.
+
+        The keywords, such as `ids` and `groups`, are those of `Bags`.
+        """
         matrix = as_stored_matrix(instances, "The instance matrix")
         bounds = np.asarray(offsets)
         valid = bounds.ndim == 1 and len(bounds) > 0 and bounds.dtype.kind in "iu"
@@ -114,7 +127,11 @@ class Bags:
     def from_loaders(
         cls, loaders: Sequence[Loader], sizes: ArrayLike, n_features: int, **description: Any
     ) -> Bags:
-        """Make bags that are read only when needed: ``loaders[i]()`` returns bag i."""
+        """Make bags that are read only when needed: ``loaders[i]()`` returns bag i.
+
+        Use it for data that does not fit in memory. `sizes` gives the number of rows of each bag,
+        and the keywords are those of `Bags`. Such bags are called lazy.
+        """
         counts = np.asarray(sizes, dtype=np.int64)
         bags = cls.__new__(cls)._hold(None, loaders, counts, n_features)._describe(**description)
         check_sizes(counts, bags.ids)
@@ -221,7 +238,7 @@ class Bags:
         return self.with_instances(self.instances) if self.is_lazy else self
 
     def detached(self) -> Bags:
-        """Return the bare instances in memory that no caller can change, for a model to keep."""
+        """Return a private copy of the instances alone, without ids or groups, for a model to keep."""
         if self._is_detached:
             return self
         bags = Bags.from_matrix(np.array(self.instances), self.offsets)
@@ -261,7 +278,7 @@ class Bags:
         return self.take_instances(np.sort(rows))
 
     def with_instances(self, instances: Any) -> Bags:
-        """Return the same bags around another matrix, which is trusted to be finite."""
+        """Return the same bags with `instances` as their rows, which are not checked for NaN."""
         if instances.ndim != 2 or instances.shape[0] != self.n_instances:
             raise ValueError(f"Expected {self.n_instances} rows, got shape {instances.shape}.")
         names = self.feature_names if instances.shape[1] == self.n_features else None

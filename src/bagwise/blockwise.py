@@ -44,7 +44,7 @@ def map_blocks(
 def _in_waves(
     function: Callable[..., T], bags: Bags, per_bag: Sequence[Any], runs: list[slice]
 ) -> Iterator[T]:
-    """Work on a block for each thread, while the next such wave is read."""
+    """Process one block on each thread, while the next blocks are read."""
 
     def read(wave: list[slice]) -> Any:
         return [partial(function, bags[r].load(), *(a[r] for a in per_bag)) for r in wave]

@@ -34,7 +34,8 @@ def open_set_confusion(y_true: ArrayLike, y_pred: ArrayLike, classes: ArrayLike)
     Parameters
     ----------
     y_true, y_pred : array of shape (n_bags,)
-        Bags whose true label is missing are left out.
+        The true classes, and what ``predict`` returned. Any value that is not in `classes` counts
+        as novel. Bags whose true label is missing are left out.
     classes : array of shape (n_classes,)
         The classes seen in training, such as ``model.classes_``.
 
@@ -51,14 +52,19 @@ def open_set_confusion(y_true: ArrayLike, y_pred: ArrayLike, classes: ArrayLike)
 
 
 def open_set_f1(y_true: ArrayLike, y_pred: ArrayLike, classes: ArrayLike) -> float:
-    """Macro-F1 over the known classes plus "novel", skipping any neither present nor predicted.
+    """Return the macro-F1, with all classes not seen in training as one more class, "novel".
+
+    It runs from 0 to 1, falls with both misses and false alarms, and weighs all classes alike. A
+    class that is neither present nor predicted is skipped.
 
     Parameters
     ----------
     y_true : array of shape (n_bags,)
+        The true class of each bag. Any that is not in `classes` counts as novel.
     y_pred : array of shape (n_bags,)
+        What the model's ``predict`` returned.
     classes : array of shape (n_classes,)
-        The classes seen in training.
+        The classes seen in training, such as ``model.classes_``.
 
     Returns
     -------
@@ -75,9 +81,11 @@ def open_set_accuracy(y_true: ArrayLike, y_pred: ArrayLike, classes: ArrayLike) 
     Parameters
     ----------
     y_true : array of shape (n_bags,)
+        The true class of each bag. Any that is not in `classes` counts as novel.
     y_pred : array of shape (n_bags,)
+        What the model's ``predict`` returned.
     classes : array of shape (n_classes,)
-        The classes seen in training.
+        The classes seen in training, such as ``model.classes_``.
 
     Returns
     -------
@@ -93,9 +101,11 @@ def novel_recall(y_true: ArrayLike, y_pred: ArrayLike, classes: ArrayLike) -> fl
     Parameters
     ----------
     y_true : array of shape (n_bags,)
+        The true class of each bag. Any that is not in `classes` counts as novel.
     y_pred : array of shape (n_bags,)
+        What the model's ``predict`` returned.
     classes : array of shape (n_classes,)
-        The classes seen in training.
+        The classes seen in training, such as ``model.classes_``.
 
     Returns
     -------
@@ -111,9 +121,11 @@ def false_novel_rate(y_true: ArrayLike, y_pred: ArrayLike, classes: ArrayLike) -
     Parameters
     ----------
     y_true : array of shape (n_bags,)
+        The true class of each bag. Any that is not in `classes` counts as novel.
     y_pred : array of shape (n_bags,)
+        What the model's ``predict`` returned.
     classes : array of shape (n_classes,)
-        The classes seen in training.
+        The classes seen in training, such as ``model.classes_``.
 
     Returns
     -------
@@ -131,9 +143,11 @@ def novelty_auroc(y_true: ArrayLike, novelty: ArrayLike, classes: ArrayLike) -> 
     Parameters
     ----------
     y_true : array of shape (n_bags,)
+        The true class of each bag. Any that is not in `classes` counts as novel.
     novelty : array of shape (n_bags,)
+        What the model's ``novelty_score`` returned; higher is more novel.
     classes : array of shape (n_classes,)
-        The classes seen in training.
+        The classes seen in training, such as ``model.classes_``.
 
     Returns
     -------
@@ -179,11 +193,15 @@ def open_set_scorer(measure: str = "f1") -> Callable[[Any, Any, ArrayLike], floa
 def label_ranking_precisions(truth: ArrayLike, scores: ArrayLike) -> np.ndarray:
     """Return, for each bag, the average precision of its labels ranked by `scores`.
 
+    It is 1 if all of a bag's true labels score above all its others.
+
     Parameters
     ----------
     truth : array of shape (n_bags, n_labels)
-        1, 0, or NaN for an entry that is not known, which takes no rank.
+        1 where a bag has the label, and 0 where it has not. NaN means not known, and leaves that
+        label out of the bag's ranking.
     scores : array of shape (n_bags, n_labels)
+        Higher for a likelier label, such as the result of ``predict_proba``.
 
     Returns
     -------

@@ -1,4 +1,4 @@
-"""Labels in, predictions out: classes, missing labels, the novel marker and PU marks."""
+"""Check and encode labels: classes, missing labels, the label for novel bags, and PU labels."""
 
 import re
 from collections import Counter
@@ -39,7 +39,7 @@ def as_labels(y: ArrayLike | None, n_bags: int) -> NDArray[Any]:
 
 
 def is_missing(labels: NDArray[Any]) -> Mask:
-    """Mark the labels that are None, NaN or blank."""
+    """Return which labels are None, NaN or blank."""
     if labels.dtype.kind == "f":
         return np.isnan(labels)
     if labels.dtype.kind in "US":
@@ -147,7 +147,7 @@ def decode_predictions(
 
 
 def encode_marks(marks: NDArray[Any]) -> tuple[NDArray[Any], Mask]:
-    """Read PU marks: return ``[negative label, positive label]`` and which bags are labelled."""
+    """Read PU labels: return ``[negative label, positive label]`` and which bags are positive."""
     if marks.dtype.kind == "O":
         marks = np.array(marks.tolist())
     if marks.dtype.kind == "U":  # as read from a text file

@@ -31,7 +31,7 @@ Ids = NDArray[np.str_]
 
 
 def has_target(targets: NDArray[Any]) -> Mask:
-    """Mark the bags with a target: all the fields of a record, or any entry of a row."""
+    """Return which bags have a target: all the fields of a record, or any entry of a row."""
     if fields := targets.dtype.names:
         return ~np.any([is_missing(targets[name]) for name in fields], axis=0)
     return np.asarray(~is_missing(targets).reshape(len(targets), -1).all(axis=1))

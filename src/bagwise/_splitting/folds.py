@@ -1,4 +1,4 @@
-"""The one maker of folds. A family, the bags tied by a group or as copies, is never split."""
+"""Split bags into folds. A family (bags of one group, or copies of a bag) is never split."""
 
 import warnings
 from typing import Any

@@ -1,7 +1,7 @@
-"""The one notion of "the same bag", for splits and for updates.
+"""Decide when two bags are the same, for splits and for updates.
 
-Bags are the same if their instances are, in any order, once rounded to float32; unless so plain a
-bag would have an equal by chance, as a few rows of yes-or-no features have.
+Bags are the same if their instances are, in any order, once rounded to float32. The exception is a
+bag so simple that another could equal it by chance, such as a few rows of yes-or-no features.
 """
 
 import re
@@ -117,7 +117,7 @@ class Identities:
         return replace(self, **joined)
 
     def _matches(self, bags: Bags, added: "Identities", has_ids: bool) -> list[list[int]]:
-        """Find all copies of each bag; of a plain one, a single equal with its id or its bytes."""
+        """Find all copies of each bag. If it could collide, take one equal with its id or bytes."""
         places = defaultdict(list)
         for position, fingerprint in enumerate(self.fingerprints.tolist()):
             places[fingerprint].append(position)
@@ -197,10 +197,10 @@ def _unlike(held: NDArray[np.str_], ids: NDArray[np.str_]) -> NDArray[np.str_]:
 
 
 def _may_collide(bags: Bags, positions: Positions, n_others: int, precision: str) -> Mask:
-    """Mark the bags at `positions` that `n_others` bags are expected to hold an equal of.
+    """Tell which bags at `positions` would by chance have an equal among `n_others` bags.
 
-    Each value is taken to be drawn alone, as often as it occurs in its column, and the rows to
-    have as many orders as there are rows.
+    Each value is taken to be drawn independently, as often as it occurs in its column, and the rows
+    to have as many orders as there are rows.
     """
     if not len(positions):
         return np.zeros(0, bool)

@@ -29,7 +29,7 @@ def already_checked() -> Iterator[None]:
 
 
 def measured_bags(n_bags: int) -> Mask:
-    """Mark the training bags whose `rough_means` are enough to know what is usual."""
+    """Return a mask of a sample of the training bags, large enough to know what is usual."""
     return np.random.default_rng(0).permutation(n_bags) < _MOST_BAGS
 
 

@@ -38,9 +38,14 @@ class ClassEstimator(ClassifierMixin, BagEstimator):
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            The training bags. Each has a row for each of its instances, and a column for each
+            feature. Bags may differ in their number of rows.
         y : array of shape (n_bags,)
+            The class of each bag, as text or whole numbers.
         groups : array of shape (n_bags,), optional
-            Bags of one group stay together in every inner split. The default is ``bags.groups``.
+            Which bags have one source, such as a patient. Bags of one group are held out together
+            when the model tests itself, so that it does not overrate its answers for new groups.
+            The default is ``bags.groups``.
 
         Returns
         -------
@@ -73,18 +78,21 @@ class ClassEstimator(ClassifierMixin, BagEstimator):
 
     @available_if(explains)
     def instance_scores(self, bags: Any, label: Any = None) -> list[Floats]:
-        """Return one array per bag: each instance's evidence for the bag's predicted label.
+        """Score each instance by its evidence for the bag's predicted class.
 
-        Pass `label` to ask about that class for every bag.
+        The highest scores show which parts of a bag account for the answer.
 
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            Bags with the same features as the training bags.
         label : label, optional
+            Score the evidence for this class in every bag, whatever was predicted.
 
         Returns
         -------
         list of ndarray of shape (n_instances,)
+            One array for each bag, in the order of its rows.
         """
         check_is_fitted(self, "classes_")
         code = None if label is None else self._code_of(label)

@@ -25,10 +25,11 @@ from bagwise.parameters import NONE, Rule, check_parameters, whole_number
 
 
 class Ability(StrEnum):
-    """What only some estimators do. One declares it by having the method that is named here.
+    """Something that only some estimators can do; ask with ``estimator.can(ability)``.
 
-    ``EXPLAIN`` is ``instance_scores``, ``UPDATE`` is ``partial_fit``, ``GIVE_PROBABILITIES`` is
-    ``predict_proba``, and so on: ``list(Ability)`` shows them all.
+    An estimator declares an ability by having the method that is its value. ``EXPLAIN`` is
+    ``instance_scores``, ``UPDATE`` is ``partial_fit``, ``GIVE_PROBABILITIES`` is ``predict_proba``,
+    and so on: ``list(Ability)`` shows them all.
     """
 
     EXPLAIN = "instance_scores"
@@ -95,6 +96,7 @@ class BagEstimator(BaseEstimator):
         Parameters
         ----------
         ability : Ability
+            For example ``Ability.EXPLAIN``, which asks whether there are ``instance_scores``.
 
         Returns
         -------
@@ -103,17 +105,23 @@ class BagEstimator(BaseEstimator):
         return hasattr(self, ability)
 
     def details(self, bags: Any) -> Columns:
-        """Return every array that the model works out per bag, from one pass over the bags.
+        """Return all of the model's results for each bag, from one pass over the bags.
+
+        This is quicker than calling several methods, each of which would read the bags again.
 
         Returns
         -------
         dict of str to ndarray
+            Arrays with a row for each bag. Which there are depends on the estimator, for example
+            "class_scores", "probabilities" and "novelty".
         """
         blocks = self._scored_blocks(self._details, bags)
         return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
     def was_trained_on(self, bags: Any) -> Mask:
-        """Mark the bags that have the same instances as a training bag, whatever their ids.
+        """Tell which bags have the same instances as a training bag, whatever their ids.
+
+        Use it to check that a test set does not overlap the training data.
 
         Returns
         -------

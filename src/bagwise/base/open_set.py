@@ -12,7 +12,7 @@ from bagwise.base.classes import ClassEstimator
 
 
 class OpenSetEstimator(ClassEstimator):
-    """A classifier that may answer "novel".
+    """The base of classifiers that may answer "novel", for a class not seen in training.
 
     A subclass has a ``novel_label=None`` parameter, sets ``threshold_`` in ``_fit``, and writes
     ``_scores(bags)``, which returns the class scores and the novelty scores. Its
@@ -32,7 +32,7 @@ class OpenSetEstimator(ClassEstimator):
         return self.calibration_.scores
 
     def predict(self, bags: Any) -> NDArray[Any]:
-        """Return each bag's class, or ``novel_label_``.
+        """Return each bag's class, or ``novel_label_`` if it fits no known class.
 
         Returns
         -------
@@ -41,12 +41,16 @@ class OpenSetEstimator(ClassEstimator):
         return self.decide(*self.class_and_novelty_scores(bags))
 
     def decide(self, class_scores: Floats, novelty: Floats) -> NDArray[Any]:
-        """Return what `predict` does, from the results of `class_and_novelty_scores`.
+        """Turn the results of `class_and_novelty_scores` into what `predict` returns.
+
+        Use it to get both the scores and the predictions without scoring the bags twice.
 
         Parameters
         ----------
         class_scores : ndarray of shape (n_bags, n_classes)
+            The highest in each row names the class.
         novelty : array of shape (n_bags,)
+            A bag is novel if this is above ``threshold_``.
 
         Returns
         -------
@@ -56,7 +60,7 @@ class OpenSetEstimator(ClassEstimator):
         return labels.decode_predictions(self.classes_, codes, self.novel_label_)
 
     def nearest_class(self, bags: Any) -> NDArray[Any]:
-        """Return each bag's likeliest known class, novel or not.
+        """Return the known class that scores highest for each bag, even if the bag is novel.
 
         Returns
         -------
@@ -75,7 +79,7 @@ class OpenSetEstimator(ClassEstimator):
         return self.class_and_novelty_scores(bags)[1]
 
     def is_novel(self, bags: Any) -> Mask:
-        """Return ``novelty_score(bags) > threshold_``.
+        """Tell which bags fit no known class: ``novelty_score(bags) > threshold_``.
 
         Returns
         -------
@@ -84,7 +88,7 @@ class OpenSetEstimator(ClassEstimator):
         return self.novelty_score(bags) > self.threshold_
 
     def class_and_novelty_scores(self, bags: Any) -> tuple[Floats, Floats]:
-        """Return `class_scores` and `novelty_score` for the cost of one.
+        """Return both `class_scores` and `novelty_score`, from one pass over the bags.
 
         Returns
         -------
@@ -100,8 +104,11 @@ class OpenSetEstimator(ClassEstimator):
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            Bags with the same features as the training bags.
         y : array of shape (n_bags,)
+            The true classes, which may include new ones. Bags without a label are left out.
         sample_weight : array of shape (n_bags,), optional
+            How much each bag counts. By default all count alike.
 
         Returns
         -------

@@ -17,7 +17,7 @@ from bagwise.base.estimator import BagEstimator, explains
 
 
 class PUEstimator(ClassifierMixin, BagEstimator):
-    """A classifier that learns from positive and unlabelled bags.
+    """The base of classifiers that learn from positive and unlabelled (PU) bags.
 
     A subclass has a ``prior=None`` parameter, sets ``prior_`` in ``_fit(bags, is_labelled)`` and
     writes ``_decision(bags)``. It may write ``_instance_scores(bags)``: one flat array with each
@@ -30,16 +30,20 @@ class PUEstimator(ClassifierMixin, BagEstimator):
     _instance_scores: Callable[[Bags], Floats]
 
     def fit(self, bags: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Learn from bags marked 1 or True (positive) and 0, -1 or False (unlabelled).
-
-        Bags of one group stay together in every inner split. The default is ``bags.groups``.
+        """Learn from some bags that are known to be positive, and others that are unlabelled.
 
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            The training bags. Each has a row for each of its instances, and a column for each
+            feature. Bags may differ in their number of rows.
         y : array of shape (n_bags,)
+            1 or True for the known positives. 0, -1 or False for the unlabelled bags, each of which
+            may be positive or negative.
         groups : array of shape (n_bags,), optional
-            Bags of one group stay together in every inner split. The default is ``bags.groups``.
+            Which bags have one source, such as a patient. Bags of one group are held out together
+            when the model tests itself, so that it does not overrate its answers for new groups.
+            The default is ``bags.groups``.
 
         Returns
         -------
@@ -64,7 +68,9 @@ class PUEstimator(ClassifierMixin, BagEstimator):
         return self._in_blocks(self._decision, bags)
 
     def predict(self, bags: Any) -> NDArray[Any]:
-        """Return 1 or True for positive bags, and the unlabelled mark for the rest.
+        """Return 1 or True for bags predicted to be positive.
+
+        The others get the value that the unlabelled bags had in `fit`: 0, -1 or False.
 
         Returns
         -------
@@ -75,16 +81,19 @@ class PUEstimator(ClassifierMixin, BagEstimator):
 
     @available_if(explains)
     def instance_scores(self, bags: Any, label: Any = None) -> list[Floats]:
-        """Return one array per bag: each instance's evidence for positive, or else for `label`.
+        """Score each instance by its evidence that its bag is positive.
 
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            Bags with the same features as the training bags.
         label : label, optional
+            One of ``classes_``. The negative one reverses the sign of the scores.
 
         Returns
         -------
         list of ndarray of shape (n_instances,)
+            One array for each bag, in the order of its rows.
         """
         scores = self._per_instance(self._instance_scores, bags)
         if label is not None and label not in (known := self.classes_.tolist()):
@@ -92,15 +101,19 @@ class PUEstimator(ClassifierMixin, BagEstimator):
         return scores if label in (None, 1) else [-each for each in scores]
 
     def score(self, bags: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return the AUC of marked against unmarked bags.
+        """Return the AUC with which the known positives rank above the unlabelled bags.
 
-        Unlike accuracy on marks, it rises with the true AUC, so it can guide a parameter search.
+        This rises with the AUC on the true labels, which you do not have, so it can guide a
+        parameter search. Accuracy could not: it would count every newly found positive as an error.
 
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            Bags with the same features as the training bags.
         y : array of shape (n_bags,)
+            1 or True for the known positives, as in `fit`.
         sample_weight : array of shape (n_bags,), optional
+            How much each bag counts. By default all count alike.
 
         Returns
         -------
@@ -116,6 +129,7 @@ class PUEstimator(ClassifierMixin, BagEstimator):
         Parameters
         ----------
         n_unlabelled : int
+            The number of unlabelled training bags, which turns the share ``prior_`` into a count.
 
         Returns
         -------

@@ -46,43 +46,62 @@ class AttentionNetwork:
 @stored("AttentionMIL", "scaler_ networks_ validation_losses_")
 @parameterised
 class AttentionMIL(ClosedSetEstimator):
-    """Gated attention pooling (Ilse, Tomczak and Welling 2018), for any number of classes.
+    """A neural network that learns which instances of a bag to attend to (Ilse et al. 2018).
 
-    Each instance is embedded as ``h = relu(W x)`` and weighted by ``a = softmax(wᵀ[tanh(V h) ⊙
-    sigmoid(U h)])`` within its bag (the paper's equation 9). A linear head on ``Σ a h`` gives the
-    class logits, which are averaged over several networks. Fitting needs the ``torch`` extra;
-    predicting does not.
+    It gives each instance a weight, its attention, and classifies the bag from the weighted mean of
+    its instances. Fitting needs the ``torch`` extra; predicting does not.
+
+    Each instance is embedded as ``h = relu(W x)`` and weighted by
+    ``a = softmax(wᵀ[tanh(V h) ⊙ sigmoid(U h)])`` within its bag (the paper's equation 9). A linear
+    layer on ``Σ a h`` gives the class logits, which are averaged over several networks.
 
     Parameters
     ----------
     embedding_size : int, default=128
+        The width of the hidden layer h. A wider one can learn more, but is slower and overfits
+        sooner.
     attention_size : int, default=64
+        The width of the layer that computes the attention, with the same trade-off.
     dropout : float, default=0.25
-        On the embedding.
+        The share of h that is set to 0 at each training step. Raise it against overfitting.
     learning_rate : float, default=0.002
+        The step size of the Adam optimiser. Lower it if ``validation_losses_`` jump about.
     weight_decay : float, default=0.001
-        Both for Adam.
+        How strongly the weights are pulled towards 0. Raise it against overfitting.
     batch_size : int, default=16
-        Bags in a step.
+        The number of bags in a training step. Lower it if the device runs out of memory.
     max_epochs : int, default=100
+        The most passes over the training bags. Raise it if ``validation_losses_`` are still falling
+        at the end.
     patience : int, default=10
         Stop after this many epochs with no better validation loss, and keep the best weights.
-        Counting starts once the training bags are fitted, or after 600 steps.
+        Counting starts once the training bags are fitted, or after 600 steps. Raise it if training
+        stops too early.
     n_networks : int, default=5
-        Each is stopped on another fifth of the training bags.
+        How many networks are averaged. Each holds out another fifth of the training bags to decide
+        when to stop. More give steadier answers, and take longer in proportion.
     max_instances : int or None, default=2048
-        In training, a larger bag is represented by a fresh sample of this size at each step.
+        In training, a larger bag is represented by a fresh sample of this size at each step; None
+        uses all instances. Raise it if a handful of instances decide a far larger bag.
     scaling : {"auto", "centred", "floored", "zscore"}, default="auto"
+        How features are put on one scale, so that raw values work. "centred" keeps their relative
+        sizes, and suits features in one unit. "floored" evens out their spreads, and suits mixed
+        units. "auto" chooses by how far the spreads differ. "zscore" gives each a standard
+        deviation of 1.
     device : str, optional
-        The torch device to train on. The default is the GPU if there is one.
+        The torch device to train on, such as "cpu" or "cuda". The default is the GPU if there is
+        one.
     random_state : int or None, default=0
+        Seeds the starting weights, the validation splits and the sampling.
 
     Attributes
     ----------
     networks_ : list of AttentionNetwork
+        The trained weights, as NumPy arrays.
     validation_losses_ : list of ndarray
-        Each network's loss after every epoch.
+        Each network's loss on its held-out bags after every epoch.
     scaler_ : Scaler
+        The fitted scaling of the features.
 
     See Also
     --------
@@ -131,7 +150,7 @@ class AttentionMIL(ClosedSetEstimator):
     tuning_grid = {"weight_decay": [1e-4, 1e-2], "scaling": ["centred", "floored"]}
 
     def predict_proba(self, bags: Any) -> Floats:
-        """Return the softmax of the mean logits.
+        """Return the probability of each of ``classes_``, taking them to be equally common.
 
         Returns
         -------

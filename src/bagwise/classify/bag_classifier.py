@@ -19,38 +19,57 @@ from bagwise.parameters import parameterised
 @stored("BagClassifier")
 @parameterised
 class BagClassifier(AdaptableHead, ClosedSetEstimator):
-    """Classify bags as wholes or by a few key instances, whichever predicts held-out bags better.
+    """The default classifier of bags, for when every class is in the training data.
 
-    It mixes ridge regressions on eight bag kernels, kernel ridges on each bag's mean, maximum and
-    minimum, and learned scores of single instances.
+    A bag is a set of feature vectors, called instances, with one label for the whole set. The label
+    may depend on the whole bag, or on a few key instances, and you need not know which. The
+    estimator fits an ensemble of models that read a bag in different ways: ridge regressions on how
+    alike two bags' instances are, ridge regressions on each feature's mean, maximum and minimum,
+    and learned scores of single instances. Each is weighted by how well it predicts training bags
+    that were held out from it. Features need no scaling, and the defaults seldom need tuning.
 
     Parameters
     ----------
     penalty : float, default=0.1
-        The ridge penalty.
+        How strongly the ridge regressions inside the model are regularised. Larger values give
+        smoother scores, which helps with few bags or noisy labels. Smaller ones follow the training
+        bags more closely.
     landmarks : "auto", bool or int, default="auto"
-        Whether to take the linear-time path, or its number of landmarks; see `OpenSetClassifier`.
+        Whether to compare instances with a fixed number of typical points, called landmarks, and
+        not with every training instance. That is approximate, but its time grows only linearly with
+        the data. "auto" does so above 10,000 instances or 2,500 bags. True uses 640 landmarks, and
+        an integer that many: more are slower and keep more detail. False compares all instances,
+        however many there are.
     class_weight : "auto", "balanced", None or dict, default="auto"
-        How much a miss of each class costs in `predict`. "balanced" makes all classes count alike,
-        and "auto" lets none count for less than a third of the largest. Probabilities do not move.
+        How much it costs in `predict` to miss a bag of each class. None favours large classes,
+        "balanced" makes all classes count alike, and "auto" lets none count for less than a third
+        of the largest. In a dict, a larger weight makes that class be predicted more often.
+        `predict_proba` does not change.
     sensitivity : dict of class to float, optional
-        The share of a class's bags that must be found, set on held-out scores.
+        The share of a class's bags that must be found, as in ``{"tumour": 0.95}``. That class's
+        score is raised until held-out training bags reach the share, at the price of more false
+        alarms. Set it when a miss is worse than a false alarm.
     random_state : int or None, default=0
+        Seeds the inner folds and all sampling. An integer gives the same result on every run.
     device : str or None, default=None
-        A torch device, such as "cuda", for the heavy products.
+        A torch device, such as "cuda", for the large matrix products. It needs the ``torch`` extra,
+        and is meant for large data. None uses NumPy on the CPU.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+        The classes in sorted order, which is the order of the columns of scores.
     held_out_accuracy_ : ndarray of shape (n_classes,)
         The share of each class's training bags that are predicted correctly when held out, each
-        together with the rest of its group. The members' weights are chosen without the bag too.
+        together with the rest of its group. The ensemble's weights are chosen without the bag too,
+        so this estimates the accuracy on new bags.
     found_signal_ : bool
-        Whether the held-out bags were predicted better than chance could.
+        Whether the held-out bags were predicted better than chance could explain. If False, do not
+        trust the answers.
     shares_ : ndarray
-        The parts of the bag kernels, the pooled ranks, the pooled z-scores and the two
-        key-instance members in the mixture; they sum to 1.
+        The weight of each model in the ensemble, in the order of ``stack_.members``. They sum to 1.
     temperature_ : float
+        What the class scores are divided by before the softmax that gives probabilities.
 
     See Also
     --------

@@ -25,7 +25,7 @@ class BestInstanceClassifier(ClosedSetEstimator):
     positive_label: Any
 
     def _sides(self, codes: Codes) -> Iterable[Mask]:
-        """Mark the positive bags of each scorer."""
+        """Return, for each scorer, a mask of the bags that it takes as positive."""
         self.key_classes_ = np.arange(len(self.classes_))
         if self.positive_label is not None:
             self.key_classes_ = np.array([positive_code(self.classes_, self.positive_label)])
@@ -49,7 +49,7 @@ class BestInstanceClassifier(ClosedSetEstimator):
 def scorer_weights(objectives: Sequence[float]) -> Floats:
     """Weigh the two SVMs of a two-class fit in inverse proportion to their objectives.
 
-    If only one class has keys, the other's machine has to memorise its bags. That makes its
+    If only one class has key instances, the other's SVM has to memorise its bags. That makes its
     objective large, and its scores on new bags noise.
     """
     trust = 1 / np.array(objectives)

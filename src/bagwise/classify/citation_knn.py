@@ -23,24 +23,31 @@ _ROUNDING = 1e-4
 @stored("CitationKNN", "scaler_ bags_ codes_ n_references_ citing_radii_")
 @parameterised
 class CitationKNN(ClosedSetEstimator):
-    """A vote among a bag's nearest training bags and those that cite it (Wang, Zucker 2000).
+    """Nearest-neighbour voting for bags (Wang and Zucker 2000).
 
-    The distance between bags is that of their closest two instances. A training bag cites a new
-    bag if it would count it among its own nearest. A class's score is its share of the votes, and
-    the class of the nearest bag gets an extra half vote to settle ties. An instance's score is
-    how much nearer it is to the class's training instances than to any other class's.
+    Two kinds of training bag vote on a new bag: its nearest neighbours, called references, and
+    those that would count the new bag among their own nearest, called citers. A class's score is
+    its share of the votes, and the class of the nearest bag gets an extra half vote to settle ties.
+    An instance's score is how much nearer it is to the class's training instances than to any other
+    class's.
 
     Parameters
     ----------
     n_references : int, default=2
-        R, the nearest training bags that vote.
+        How many of the nearest training bags vote (the paper's R). Raise it if labels are noisy;
+        large values favour large classes.
     n_citers : int, optional
-        C, how many nearest bags each training bag cites. The default is ``n_references + 2``.
+        A training bag also votes if the new bag would be among this many of its nearest (the
+        paper's C). More lets more distant bags vote, and 0 gives plain k-nearest neighbours. The
+        default is ``n_references + 2``.
     metric : {"min", "chamfer", "hausdorff"}, default="min"
-        Of `bagwise.pairwise.bag_distances`. The paper's "min" fails when bags of different classes
-        have background instances in common.
+        The distance between two bags; see `bagwise.pairwise.bag_distances`. The paper's "min" is
+        that of their closest two instances. It fails when bags of different classes have similar
+        background instances, so try "chamfer" then.
     scaling : {"auto", "centred", "floored"}, default="auto"
-        The rule of `bagwise.embedding.scaling.Scaler`.
+        How features are put on one scale, so that raw values work. "centred" keeps their relative
+        sizes, and suits features in one unit. "floored" evens out their spreads, and suits mixed
+        units. "auto" chooses by how far the spreads differ.
 
     See Also
     --------

@@ -20,32 +20,45 @@ from bagwise.solvers.diverse_density import find_concept, scaled_distances
 @stored("EMDD", "scaler_ targets_ scales_ slopes_ intercepts_ objective_history_")
 @parameterised
 class EMDD(BestInstanceClassifier):
-    """A point that is near every positive bag and far from the rest (Zhang, Goldman 2001).
+    """Diverse density: find a point that is near every positive bag (Zhang and Goldman 2001).
 
-    An instance is positive with probability ``exp(-D(x))``, ``D(x) = Σ_f s_f² (x_f - h_f)²``, and
-    a bag is as positive as its nearest instance. A logistic regression on the training bags turns
-    D into the log-odds that `instance_scores` gives.
+    It suits data in which one kind of instance, the key, makes a bag positive. It searches for a
+    target point h that is close to some instance of each positive bag and far from all instances of
+    the others, and learns a weight s for each feature.
+
+    An instance is positive with probability ``exp(-D(x))``, ``D(x) = Σ_f s_f² (x_f - h_f)²``, and a
+    bag is as positive as its nearest instance. A logistic regression on the training bags turns D
+    into the log-odds that `instance_scores` gives.
 
     Parameters
     ----------
     n_restarts : int, default=10
-        They start at the instances of random positive bags; the lowest training loss wins.
+        How many searches are run, each from an instance of a positive bag. The one with the lowest
+        training loss wins. More are slower, but likelier to start at a key instance.
     initial_scale : float, default=1.0
-        Every s_f at the start, on instances scaled to mean squared norm 1.
+        The weight of every feature when a search starts, on instances scaled to a mean squared norm
+        of 1. Larger values make the region around the target narrower at first.
     max_iter : int, default=10
-        Most EM rounds.
+        The most rounds of choosing each bag's nearest instance and then moving the target. Raise it
+        if ``objective_history_`` is still falling at the end.
     n_steps : int, default=5
-        L-BFGS steps in a round. More fit the training bags more closely.
+        The number of L-BFGS steps in a round. More fit the training bags more closely; lower it if
+        the model overfits.
     positive_label : label, optional
-        Of two classes, the one with a target point, as in the paper. By default each class has one.
+        With two classes, the one whose bags hold key instances, such as "tumour". Naming it gives
+        the paper's method, in about half the time. By default each class is taken to have keys of
+        its own.
     scaling : {"auto", "centred", "floored"}, default="auto"
-        The rule of `bagwise.embedding.scaling.Scaler`.
+        How features are put on one scale, so that raw values work. "centred" keeps their relative
+        sizes, and suits features in one unit. "floored" evens out their spreads, and suits mixed
+        units. "auto" chooses by how far the spreads differ.
     random_state : int or None, default=0
+        Seeds the choice of starting instances.
 
     Attributes
     ----------
     targets_, scales_ : ndarray of shape (n_concepts, n_features)
-        h and s, in the space of ``scaler_``.
+        The target point h and the feature weights s of each class that has one, in scaled features.
     objective_history_ : ndarray
         The winning restarts' negative log-likelihood by round, summed over the classes.
 

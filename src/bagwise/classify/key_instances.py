@@ -43,7 +43,7 @@ def find_key_instances(
     scaler: Scaler,
     rng: np.random.Generator,
 ) -> Mask:
-    """Mark the key instances of every bag.
+    """Return a mask of the key instances of every bag.
 
     Parameters
     ----------

@@ -22,29 +22,42 @@ _N_LANDMARKS = 100
 @stored("KISVM", "scaler_ scorers_ objective_history_")
 @parameterised
 class KISVM(BestInstanceClassifier):
-    """A convex relaxation of choosing each positive bag's key instance (Li et al. 2009).
+    """An SVM that also finds the key instance of each positive bag (Li et al. 2009).
 
-    Every choice of keys defines a kernel, and multiple-kernel learning mixes the choices that
-    cutting planes find. A bag's score is ``max_j f(x_j)``, and `instance_scores` gives f.
+    It assumes that one instance, the key, makes a bag positive. Trying every choice of keys is too
+    slow, so it learns a weighted mix of choices, which is a convex problem. Each choice defines a
+    kernel, and each round adds the most promising one (a cutting plane). A bag's score is that of
+    its best instance, ``max_j f(x_j)``, and `instance_scores` gives f.
 
     Parameters
     ----------
     variant : {"instance", "bag"}, default="instance"
-        The keys face every instance of the negative bags, or each negative bag's mean.
+        What the keys are separated from. "instance" takes every instance of the negative bags.
+        "bag" takes only each negative bag's mean, which is quicker but less exact.
     C : float, default=10.0
-        The price of a negative item's squared slack.
+        The cost of a training error. Larger values follow the training bags more closely; lower it
+        if the model overfits or labels are noisy.
     positive_weight : float, default=1.0
-        A positive bag's price, as a multiple of C.
+        The cost of an error on a positive bag, as a multiple of `C`. Raise it if the positive bags
+        are far outnumbered by negative instances.
     kernel : {"rbf", "linear"}, default="rbf"
-        1 is added to either, in place of an intercept in training.
+        "rbf" can learn a curved boundary. "linear" learns a flat one, and gives a smaller model. 1
+        is added to either, in place of an intercept in training.
     gamma : float, default=1.0
-        Of the RBF kernel, in units of 1 / the mean squared distance between training instances.
+        How fast the similarity of two instances falls with their distance. Raise it to pick out
+        finer differences, and lower it if the model overfits. Its unit is 1 / the mean squared
+        distance between training instances, so values from scikit-learn do not carry over. Only
+        "rbf" uses it.
     max_iter : int, default=20
-        Most cutting planes.
+        The most choices of keys to mix. More take longer, and come closer to the optimum.
     positive_label : label, optional
-        Of two classes, the one with key instances, as in the paper. By default each class has them.
+        With two classes, the one whose bags hold key instances, such as "tumour". Naming it gives
+        the paper's method, in about half the time. By default each class is taken to have keys of
+        its own.
     scaling : {"auto", "centred", "floored"}, default="auto"
-        The rule of `bagwise.embedding.scaling.Scaler`.
+        How features are put on one scale, so that raw values work. "centred" keeps their relative
+        sizes, and suits features in one unit. "floored" evens out their spreads, and suits mixed
+        units. "auto" chooses by how far the spreads differ.
 
     Attributes
     ----------

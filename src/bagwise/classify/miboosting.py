@@ -23,24 +23,31 @@ _LARGEST_STEP = 10.0
 @stored("MIBoosting", "scaler_ forests_ objective_history_")
 @parameterised
 class MIBoosting(ClosedSetEstimator):
-    """AdaBoost on bags, with decision trees on their instances (Xu, Frank 2004).
+    """AdaBoost for bags, with decision trees on their instances (Xu and Frank 2004).
 
-    It minimises ``Σ_i exp(-y_i F(X_i))``, where ``F(X) = mean_j Σ_m c_m h_m(x_j)``: every instance
-    counts, and not only the best one. `instance_scores` gives the inner sum.
+    Every instance votes, and a bag's score is the mean of the votes. So it suits labels that show
+    in much of a bag, and is weak when only a few instances matter.
+
+    It minimises ``Σ_i exp(-y_i F(X_i))``, where ``F(X) = mean_j Σ_m c_m h_m(x_j)`` for trees h_m
+    with weights c_m. `instance_scores` gives the inner sum.
 
     Parameters
     ----------
     n_estimators : int, default=50
-        Most trees for each class. Boosting stops early when a tree gets every bag right.
+        The most trees for each class. More fit the training bags more closely, and take longer.
+        Boosting stops early when a tree gets every bag right.
     max_depth : int, default=3
+        The depth of each tree. Deeper trees can combine more features, but overfit sooner.
     max_features : int, "sqrt" or None, default="sqrt"
-        How many random features a split chooses from; None means all.
+        How many random features a split chooses from; None means all. More are slower, but help
+        when only a few of many features matter.
     random_state : int or None, default=0
+        Seeds the choice of features at each split.
 
     Attributes
     ----------
     objective_history_ : ndarray
-        The mean exponential loss after each tree, summed over the machines.
+        The mean exponential loss after each tree, summed over the one-vs-rest models.
 
     See Also
     --------

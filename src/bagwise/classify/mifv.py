@@ -16,28 +16,41 @@ _VARIANCE_FLOOR = 1e-4  # as a share of the features' mean variance
 
 @stored("MiFV", "proportions_ means_ deviations_")
 class MiFV(CodebookClassifier):
-    """A linear SVM on each bag's Fisher vector under a Gaussian mixture (Wei, Wu, Zhou 2017).
+    """A linear SVM on one summary of each bag, its Fisher vector (Wei, Wu and Zhou 2017).
+
+    A Gaussian mixture is fitted to the training instances, and a bag is described by how its own
+    instances depart from that mixture. This is fast, and suits large data. An instance's score is
+    the score that it would get as a bag of one.
 
     With responsibilities r_jk and ``u_jk = (x_j - μ_k) / σ_k``, the vector holds
-    ``Σ_j r_jk u_jk / √π_k`` and ``Σ_j r_jk (u_jk² - 1) / √(2π_k)`` for each component k. An
-    instance's score is the score that it would get as a bag of one.
+    ``Σ_j r_jk u_jk / √π_k`` and ``Σ_j r_jk (u_jk² - 1) / √(2π_k)`` for each component k.
 
     Parameters
     ----------
     n_components : int, default=2
-        K, the size of the codebook.
+        The number of Gaussians. More can tell more kinds of instance apart, but lengthen the
+        vector, and so need more training bags.
     variance : float, optional
-        First keep the principal components that hold this share of the variance.
+        First reduce the features by PCA, keeping this share of their variance, such as 0.95. Try it
+        if features are many or correlated. By default there is no PCA.
     C : float, default=0.05
-        Of the linear SVM, which sees each coordinate scaled to [0, 1] over the training bags.
+        The SVM's cost of a training error, with each entry of the vector scaled to [0, 1]. Larger
+        values follow the training bags more closely; lower it if the model overfits or labels are
+        noisy.
     scaling : {"auto", "centred", "floored", "zscore"}, default="auto"
-        The rule of `bagwise.embedding.scaling.Scaler`.
+        How features are put on one scale, so that raw values work. "centred" keeps their relative
+        sizes, and suits features in one unit. "floored" evens out their spreads, and suits mixed
+        units. "auto" chooses by how far the spreads differ. "zscore" gives each a standard
+        deviation of 1.
     random_state : int or None, default=0
+        Seeds the fit of the mixture.
 
     Attributes
     ----------
     proportions_ : ndarray of shape (n_components,)
+        The weight of each Gaussian in the mixture.
     means_, deviations_ : ndarray of shape (n_components, n_kept_features)
+        The centre and the standard deviations of each Gaussian.
 
     See Also
     --------
@@ -49,7 +62,7 @@ class MiFV(CodebookClassifier):
     As in the authors' code, the vector leaves out the gradient of the mixing weights, and the
     default `C` belongs with the scaling to [0, 1].
 
-    Features that are constant in training are dropped. On large data the codebook is fitted on a
+    Features that are constant in training are dropped. On large data the mixture is fitted on a
     sample of about 17 million values.
 
     References

@@ -25,20 +25,28 @@ _SMALL_BAG = 64  # up to here, setting up the tiled product costs more than it s
 @stored("MiGraph", "scaler_ gamma_ scorers_ intercepts_")
 @parameterised
 class MiGraph(ClosedSetEstimator):
-    """An SVM on the miGraph kernel (Zhou, Sun, Li 2009).
+    """An SVM that compares bags by all pairs of their instances (Zhou, Sun and Li 2009).
 
-    ``K(A, B) = Σ_ab w_a w_b exp(-γ‖a - b‖²)``, normalised so that ``K(A, A) = 1``, where w is
-    one over the number of an instance's neighbours in its own bag. The `instance_scores` of a bag
-    are its instances' terms in the SVM's sum: they add up to its score less the intercept.
+    Two bags are alike if their instances are. A clump of similar instances within a bag counts
+    about as much as one instance, so that repeated background does not drown the rest.
+
+    The kernel is ``K(A, B) = Σ_ab w_a w_b exp(-γ‖a - b‖²)``, normalised so that ``K(A, A) = 1``,
+    where w is one over the number of an instance's neighbours in its own bag. The `instance_scores`
+    of a bag are its instances' terms in the SVM's sum: they add up to its score less the intercept.
 
     Parameters
     ----------
     C : float, default=10.0
-        The price of one bag's slack.
+        The cost of a training error. Larger values follow the training bags more closely; lower it
+        if the model overfits or labels are noisy.
     gamma : float, default=2.0
-        γ, in units of 1 / the mean squared distance between training instances.
+        How fast the similarity of two instances falls with their distance. Raise it to pick out
+        finer differences, and lower it if the model overfits. Its unit is 1 / the mean squared
+        distance between training instances, so values from scikit-learn do not carry over.
     scaling : {"auto", "centred", "floored"}, default="auto"
-        The rule of `bagwise.embedding.scaling.Scaler`.
+        How features are put on one scale, so that raw values work. "centred" keeps their relative
+        sizes, and suits features in one unit. "floored" evens out their spreads, and suits mixed
+        units. "auto" chooses by how far the spreads differ.
 
     See Also
     --------

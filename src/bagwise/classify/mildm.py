@@ -26,36 +26,46 @@ _CHUNK_VALUES = 2**22
 @stored("MILDM", "scaler_ gamma_ concepts_ classifier_")
 @parameterised
 class MILDM(ClosedSetEstimator):
-    """Map bags onto the instances that best tell the classes apart (Wu et al. 2018).
+    """Describe bags by their likeness to the most telling instances (Wu et al. 2018).
 
-    Feature k of a bag is ``max_j exp(-γ‖x_j - z_k‖²)``. A training instance z is worth the mean
-    squared gap in that feature between bags of different classes, less that between bags of one
-    class. An instance's score averages how far its bag's score falls without it and the score
-    that it would get alone.
+    It picks the training instances that best tell the classes apart, called concepts. Each bag
+    becomes a vector of its similarities to them, which an ordinary classifier then learns from.
+
+    Entry k of that vector is ``max_j exp(-γ‖x_j - z_k‖²)`` for the concept z_k. A concept is good
+    if its entry differs much between bags of different classes, and little within a class. An
+    instance's score is the mean of how far its bag's score falls without it, and of the score that
+    it would get alone.
 
     Parameters
     ----------
     variant : {"aMILGDM", "pMILGDM", "aMILLDM", "pMILLDM"}, default="aMILGDM"
-        Concepts come from all bags (a) or the positive ones (p), and are the best overall (G) or
-        the best of each bag (L).
+        The paper's four ways to pick concepts. They come from all bags ("a") or only the positive
+        ones ("p"), and are the best overall ("G") or the best of each bag ("L"). Try "p" if only
+        one class has telling instances, and "L" for more varied concepts.
     n_concepts : int, optional
-        How many the G variants keep. The default is the number of bags they come from.
+        How many concepts the "G" variants keep. More describe a bag more fully, but include weaker
+        ones. The default is the number of bags that they come from.
     gamma : float, default=1.0
-        γ, in units of 1 / the mean squared distance between training instances.
+        How fast the similarity of two instances falls with their distance. Raise it to pick out
+        finer differences, and lower it if the model overfits. Its unit is 1 / the mean squared
+        distance between training instances, so values from scikit-learn do not carry over.
     classifier : {"svm", "nearest"}, default="svm"
-        An RBF SVM on the mapped bags, or the paper's nearest neighbour.
+        What learns from the vectors: an RBF SVM, or the nearest neighbour as in the paper.
     C : float, default=10.0
-        The SVM's price of one bag's slack.
+        The SVM's cost of a training error. Larger values follow the training bags more closely;
+        lower it if the model overfits or labels are noisy.
     positive_label : label, optional
-        The positive class of the p variants; by default the second of two classes. Of more than
-        two classes, each counts as positive.
+        The class from which the "p" variants take concepts; by default the second of two classes in
+        sorted order. With more than two classes, concepts come from all of them.
     scaling : {"auto", "centred", "floored"}, default="auto"
-        The rule of `bagwise.embedding.scaling.Scaler`.
+        How features are put on one scale, so that raw values work. "centred" keeps their relative
+        sizes, and suits features in one unit. "floored" evens out their spreads, and suits mixed
+        units. "auto" chooses by how far the spreads differ.
 
     Attributes
     ----------
     concepts_ : ndarray of shape (n_concepts, n_features)
-        The instances that were kept, in the space of ``scaler_``.
+        The instances that were kept, in scaled features.
 
     See Also
     --------

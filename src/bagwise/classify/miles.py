@@ -21,28 +21,39 @@ _TIE = 1e-5  # similarities are worked out in float32
 @stored("MILES", "scaler_ gamma_ concepts_ weights_ intercepts_ objective_history_")
 @parameterised
 class MILES(ClosedSetEstimator):
-    """A sparse linear SVM on each bag's similarity to every instance (Chen, Bi, Wang 2006).
+    """A sparse SVM that picks out the training instances that matter (Chen, Bi and Wang 2006).
 
-    Feature k of a bag is ``max_j exp(-γ‖x_j - z_k‖²)`` for the training instance z_k. The 1-norm
-    SVM keeps a few of these concepts. Each credits its term to the bag's nearest instance, so
-    `instance_scores` add up to the bag's score less the intercept.
+    Each bag becomes a vector of its similarities to every training instance. A linear SVM with an
+    L1 penalty keeps only a few of those instances, called concepts, so the model is small and can
+    be inspected.
+
+    Entry k of the vector is ``max_j exp(-γ‖x_j - z_k‖²)`` for the training instance z_k. Each
+    concept's term is credited to the bag's nearest instance, so `instance_scores` add up to the
+    bag's score less the intercept.
 
     Parameters
     ----------
     penalty : float, default=0.1
-        λ, the weight of ``‖w‖₁``. A bag's slack is weighted by the share of the other side.
+        The weight of the L1 penalty (the paper's λ). Larger values keep fewer concepts. Lower it if
+        the model underfits, or if `fit` warns that it kept none.
     gamma : float, default=2.0
-        γ = 1/σ², in units of 1 / the mean squared distance between training instances.
+        How fast the similarity of two instances falls with their distance. Raise it to pick out
+        finer differences, and lower it if the model overfits. Its unit is 1 / the mean squared
+        distance between training instances, so values from scikit-learn do not carry over.
     scaling : {"auto", "centred", "floored"}, default="auto"
-        The rule of `bagwise.embedding.scaling.Scaler`.
+        How features are put on one scale, so that raw values work. "centred" keeps their relative
+        sizes, and suits features in one unit. "floored" evens out their spreads, and suits mixed
+        units. "auto" chooses by how far the spreads differ.
 
     Attributes
     ----------
     concepts_ : ndarray of shape (n_concepts, n_features)
-        The instances that were kept, in the space of ``scaler_``.
+        The instances that were kept, in scaled features.
     weights_ : ndarray of shape (n_concepts, n_machines)
+        The weight of each concept in each SVM. There is one SVM for two classes, and otherwise one
+        for each class.
     objective_history_ : ndarray
-        The linear programme's optimum as concepts are added, summed over the machines.
+        The linear programme's optimum as concepts are added, summed over the SVMs.
 
     See Also
     --------

@@ -22,27 +22,39 @@ from bagwise.solvers.latent_svm import KernelRows, choose_keys, impute_labels
 @stored("MISVM", "scaler_ scorers_ objective_history_")
 @parameterised
 class MISVM(BestInstanceClassifier):
-    """An SVM on instances whose labels are hidden (Andrews, Tsochantaridis, Hofmann 2002).
+    """An SVM on instances, trained from the labels of their bags (Andrews et al. 2002).
 
-    It learns ``f(x) = w·φ(x) + b`` and scores a bag by ``max_j f(x_j)``, by turns training an SVM
-    and deciding which instances of the positive bags are positive. `instance_scores` gives f.
+    It assumes that a positive bag holds at least one positive instance, called a key, and that a
+    negative bag holds none. It takes turns at training an SVM and deciding which instances of the
+    positive bags are keys. A bag's score is that of its best instance, ``max_j f(x_j)``, and
+    `instance_scores` gives the SVM's score f.
 
     Parameters
     ----------
     variant : {"instance", "bag"}, default="instance"
-        "instance" is mi-SVM, which labels every instance. "bag" is MI-SVM, which keeps one
-        key from each positive bag.
+        "instance" is the paper's mi-SVM, which guesses a label for every instance. "bag" is its
+        MI-SVM, which takes only one key from each positive bag; try it when keys are rare.
     C : float, default=10.0
-        The price of one instance's slack.
+        The cost of an error on one training instance. Larger values follow the training bags more
+        closely; lower it if the model overfits or labels are noisy.
     kernel : {"rbf", "linear"}, default="rbf"
+        "rbf" can learn a curved boundary. "linear" learns a flat one, and gives a smaller model.
     gamma : float, default=1.0
-        Of the RBF kernel, in units of 1 / the mean squared distance between training instances.
+        How fast the similarity of two instances falls with their distance. Raise it to pick out
+        finer differences, and lower it if the model overfits. Its unit is 1 / the mean squared
+        distance between training instances, so values from scikit-learn do not carry over. Only
+        "rbf" uses it.
     max_iter : int, default=20
-        Most rounds of training and relabelling.
+        The most rounds of training and choosing keys. Raise it if ``objective_history_`` is still
+        falling at the end.
     positive_label : label, optional
-        Of two classes, the one with keys, as in the paper. By default every class has them.
+        With two classes, the one whose bags hold key instances, such as "tumour". Naming it gives
+        the paper's method, in about half the time. By default each class is taken to have keys of
+        its own.
     scaling : {"auto", "centred", "floored"}, default="auto"
-        The rule of `bagwise.embedding.scaling.Scaler`.
+        How features are put on one scale, so that raw values work. "centred" keeps their relative
+        sizes, and suits features in one unit. "floored" evens out their spreads, and suits mixed
+        units. "auto" chooses by how far the spreads differ.
 
     Attributes
     ----------

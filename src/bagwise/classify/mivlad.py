@@ -10,26 +10,36 @@ from bagwise.solvers.kmeans import kmeans
 
 @stored("MiVLAD", "centres_")
 class MiVLAD(CodebookClassifier):
-    """A linear SVM on each bag's residuals from k-means centres (Wei, Wu, Zhou 2017).
+    """A linear SVM on how a bag's instances lie around k-means centres (Wei, Wu and Zhou 2017).
 
-    For each centre c_k the vector holds ``Σ (x - c_k)`` over the bag's instances nearest to it,
-    and their number. An instance's score is the score that it would get as a bag of one.
+    The training instances are clustered, and each bag becomes one vector. For each centre c_k it
+    holds ``Σ (x - c_k)`` over the bag's instances nearest to that centre, and their number. This is
+    fast, and suits large data. An instance's score is the score that it would get as a bag of one.
 
     Parameters
     ----------
     n_components : int, default=2
-        K, the size of the codebook.
+        The number of k-means centres. More can tell more kinds of instance apart, but lengthen the
+        vector, and so need more training bags.
     variance : float, optional
-        First keep the principal components that hold this share of the variance.
+        First reduce the features by PCA, keeping this share of their variance, such as 0.95. Try it
+        if features are many or correlated. By default there is no PCA.
     C : float, default=0.05
-        Of the linear SVM, which sees each coordinate scaled to [0, 1] over the training bags.
+        The SVM's cost of a training error, with each entry of the vector scaled to [0, 1]. Larger
+        values follow the training bags more closely; lower it if the model overfits or labels are
+        noisy.
     scaling : {"auto", "centred", "floored", "zscore"}, default="auto"
-        The rule of `bagwise.embedding.scaling.Scaler`.
+        How features are put on one scale, so that raw values work. "centred" keeps their relative
+        sizes, and suits features in one unit. "floored" evens out their spreads, and suits mixed
+        units. "auto" chooses by how far the spreads differ. "zscore" gives each a standard
+        deviation of 1.
     random_state : int or None, default=0
+        Seeds the clustering.
 
     Attributes
     ----------
     centres_ : ndarray of shape (n_components, n_kept_features)
+        The k-means centres, in scaled features.
 
     See Also
     --------
@@ -38,10 +48,10 @@ class MiVLAD(CodebookClassifier):
 
     Notes
     -----
-    The counts are an addition: residuals alone cannot tell classes apart when each has a centre of
-    its own.
+    The paper's vector has no counts. They are added because the sums alone cannot tell classes
+    apart when each has a centre of its own.
 
-    Features that are constant in training are dropped. On large data the codebook is fitted on a
+    Features that are constant in training are dropped. On large data the centres are fitted on a
     sample of about 17 million values.
 
     References

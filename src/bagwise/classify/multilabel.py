@@ -31,28 +31,43 @@ _SHRINKAGE = 0.5
 class MultiLabelClassifier(ClassifierMixin, TargetHead):
     """Give each bag any number of labels, with a probability for each.
 
-    `y` is a 0/1 matrix or data frame, in which NaN means "not known", or a list of labels for each
-    bag, with None for a bag whose labels are not known. `BagClassifier`'s members score every
-    label, and a sigmoid of the held-out scores gives its probability.
+    A bag is a set of feature vectors, called instances, with one label for the whole set. Here that
+    label is a list, such as all the birds that can be heard in a recording. The ensemble of
+    `BagClassifier` scores every label, and a sigmoid fitted on held-out scores turns each score
+    into a probability.
+
+    In `fit`, `y` is a 0/1 matrix or data frame with a column for each label, in which NaN means
+    "not known". It may also be a list of labels for each bag, with None for a bag whose labels are
+    not known.
 
     Parameters
     ----------
     penalty : "auto" or float, default="auto"
-        The ridge penalty. With "auto", each ridge takes the one with the least held-out error.
+        How strongly the ridge regressions inside the model are regularised. Larger values give
+        smoother scores, which helps with few bags or noisy labels. Smaller ones follow the training
+        bags more closely. With "auto", each regression takes the one of 0.003, 0.03, 0.3 and 3 with
+        the least error on held-out bags, so there is seldom a need to set it.
     landmarks : "auto", bool or int, default="auto"
-        Whether to take the linear-time path, or its number of landmarks; see `OpenSetClassifier`.
+        Whether to compare instances with a fixed number of typical points, called landmarks, and
+        not with every training instance. That is approximate, but its time grows only linearly with
+        the data. "auto" does so above 10,000 instances or 2,500 bags. True uses 640 landmarks, and
+        an integer that many: more are slower and keep more detail. False compares all instances,
+        however many there are.
     random_state : int or None, default=0
+        Seeds the inner folds and all sampling. An integer gives the same result on every run.
     device : str or None, default=None
-        A torch device, such as "cuda", for the heavy products.
+        A torch device, such as "cuda", for the large matrix products. It needs the ``torch`` extra,
+        and is meant for large data. None uses NumPy on the CPU.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_labels,)
         The label of each column: its name, or else its position.
     held_out_precision_ : float
-        The label-ranking average precision of the training bags, each scored without its group.
+        The label-ranking average precision of the training bags, each scored by a model that saw
+        neither it nor its group. It is 1 if every bag's true labels rank above its others.
     shares_ : ndarray
-        Each member's part in the mixture.
+        The weight of each model in the ensemble, in the order of ``stack_.members``.
 
     See Also
     --------
@@ -94,18 +109,20 @@ class MultiLabelClassifier(ClassifierMixin, TargetHead):
         return (self.predict_proba(bags) > 0.5).astype(np.int64)
 
     def instance_scores(self, bags: Any, label: Any = None) -> list[Floats]:
-        """Return one array per bag: each instance's evidence for `label`.
-
-        Without one, it is for the bag's predicted labels together, or else its likeliest.
+        """Score each instance by its evidence for a label.
 
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            Bags with the same features as the training bags.
         label : label, optional
+            One of ``classes_``. By default the evidence is for all of the bag's predicted labels
+            together, or for its likeliest label if none is predicted.
 
         Returns
         -------
         list of ndarray of shape (n_instances,)
+            One array for each bag, in the order of its rows.
         """
         check_is_fitted(self, "classes_")
         if label is not None and label not in (known := self.classes_.tolist()):
@@ -115,12 +132,16 @@ class MultiLabelClassifier(ClassifierMixin, TargetHead):
     def score(self, bags: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the label-ranking average precision, over the bags known to have a label.
 
+        It is 1 if every bag's true labels are more probable than all its others.
+
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            Bags with the same features as the training bags.
         y : matrix or lists of labels
             As in `fit`.
         sample_weight : array of shape (n_bags,), optional
+            How much each bag counts. By default all count alike.
 
         Returns
         -------

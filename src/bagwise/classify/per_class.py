@@ -1,4 +1,4 @@
-"""Bookkeeping for methods that fit one machine per class."""
+"""Helpers for methods that fit one binary model for each class."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -29,6 +29,6 @@ def scores_for_codes(scores: Floats, bags: Bags, codes: Codes) -> Floats:
 
 
 def total_history(histories: Sequence[Floats]) -> Floats:
-    """Add up the machines' objectives by round; one that has stopped keeps its last value."""
+    """Add up the models' objectives by round; one that has stopped keeps its last value."""
     n_rounds = max(map(len, histories))
     return np.sum([np.pad(each, (0, n_rounds - len(each)), "edge") for each in histories], axis=0)

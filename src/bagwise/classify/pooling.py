@@ -18,20 +18,27 @@ from bagwise.solvers.svm import GaussianSVM, LinearSVM
 @stored("PoolingClassifier", "statistics_ z_scores_ svm_")
 @parameterised
 class PoolingClassifier(ClosedSetEstimator):
-    """An SVM on each bag's feature means, maxima and minima, z-scored and clipped at ±5.
+    """A simple baseline: summarise each bag as one vector, and fit an SVM to the vectors.
 
-    Only the pooled vectors are held in memory. An instance's score averages how far its bag's
-    score falls without it and the score that it would get alone.
+    The summary is each feature's mean, maximum and minimum over the bag's instances, z-scored and
+    clipped at ±5. Only these vectors are held in memory. An instance's score is the mean of how far
+    its bag's score falls without it, and of the score that it would get alone.
 
     Parameters
     ----------
     statistics : tuple of {"mean", "max", "min"}, default=("mean", "max", "min")
+        Which summaries to use. The mean suits labels that show in the whole bag, and the maximum
+        and minimum suit labels that a few unusual instances decide.
     kernel : {"rbf", "linear"}, default="rbf"
-        "rbf" needs memory in the square of the number of bags; "linear" does not.
+        "rbf" can learn a curved boundary, but its memory grows with the square of the number of
+        bags. Use "linear" for very many bags.
     C : float, default=10.0
-        The price of one bag's slack, on vectors of about unit length.
+        The cost of a training error, on vectors of about unit length. Larger values follow the
+        training bags more closely; lower it if the model overfits or labels are noisy.
     gamma : float, default=2.0
-        Of the RBF kernel, in units of 1 / the mean squared distance between training vectors.
+        How fast the "rbf" similarity of two bags falls with their distance. Raise it to pick out
+        finer differences, and lower it if the model overfits. Its unit is 1 / the mean squared
+        distance between the training vectors.
 
     See Also
     --------

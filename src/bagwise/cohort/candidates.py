@@ -148,12 +148,12 @@ class Candidates:
 
     @property
     def is_evidence(self) -> Mask:
-        """Mark the candidates that depend on labels, though on none of the bag's own family."""
+        """Which candidates depend on labels, though on none of the bag's own family."""
         columns = np.indices(self.thresholds.shape)[2].ravel()
         return np.append(np.zeros(len(self.unions), bool), columns >= self.n_features)
 
     def members(self, number: int) -> Mask:
-        """Mark the instances of one candidate."""
+        """Return a mask of the instances of one candidate."""
         if number < len(self.unions):
             return np.asarray(self.unions[number][self.instances.clusters])
         place = np.unravel_index(number - len(self.unions), self.thresholds.shape)
@@ -163,7 +163,7 @@ class Candidates:
         return np.asarray(self.kinds[kind][self.instances.clusters] & is_beyond)
 
     def count(self, rows: Mask, bags: Positions) -> Counts:
-        """Count the marked instances in each of some `bags`, whose positions rise."""
+        """Count the instances in the mask `rows` for each of `bags`, which are sorted positions."""
         chosen = self.instances[rows & np.isin(self.instances.owners, bags)]
         owners, n_clusters = bags.searchsorted(chosen.owners), self.kinds.shape[1]
         cells = np.bincount(owners * n_clusters + chosen.clusters, minlength=len(bags) * n_clusters)
@@ -202,7 +202,7 @@ def _on_axes(projection: Projection, instances: Floats) -> Floats:
 
 
 def _branches(centres: Floats) -> Mask:
-    """Mark the clusters under each node of Ward's tree, from the leaves to the root."""
+    """Return a mask of the clusters under each node of Ward's tree, from the leaves to the root."""
     nodes = list(np.eye(len(centres), dtype=bool))
     for left, right in linkage(centres, "ward")[:, :2].astype(int) if len(centres) > 1 else ():
         nodes.append(nodes[left] | nodes[right])

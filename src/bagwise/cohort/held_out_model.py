@@ -32,10 +32,10 @@ class HeldOutModel:
     predictions : ndarray of shape (n_bags, n_outputs)
         The probability of each class; or one column of amounts or risks.
     doubts : ndarray of shape (n_bags,)
-        How firmly those contradict each bag's label.
+        How firmly the predictions contradict each bag's label.
     evidence : ndarray of shape (n_instances, n_outcomes)
-        For each class, or for high and for low values: the share of all instances that speak for
-        it less than this one. It has no columns if there are too many classes to learn that.
+        For each class, or for high and for low values: the quantile of this instance's score among
+        all instances. It has no columns if there are too many classes to learn that.
     """
 
     predictions: Floats

@@ -14,7 +14,7 @@ from bagwise.cohort.significance import LEVEL
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """A set of similar instances whose share of a bag follows the label.
+    """A set of similar instances, such as a cell type, whose share of a bag follows the label.
 
     Attributes
     ----------
@@ -23,24 +23,30 @@ class Population:
     outcome : label or str
         Where it is more common: a class; "high values" or "low values"; "high risk" or "low risk".
     pvalue : float
-        How often a whole search of shuffled labels finds a population as strong.
+        How often the same search finds a population as strong when the labels are shuffled. It is
+        thus already corrected for the many populations that were tried.
     features : list of str
-        All features, strongest first. Those without names are called by their position from 0.
+        The names of all features, those that best set the population apart first. Features without
+        names are called by their position from 0.
     effects : ndarray of shape (n_features,)
-        For each of `features`: from -1, always lower than in other instances, to 1.
+        For each of `features`, from -1 to 1. At 1 it is always higher in the population than in
+        other instances, at -1 always lower, and at 0 there is no difference.
     n_instances : int
+        How many instances belong to it, in all bags together.
     shares : ndarray of shape (n_bags,)
-        Its share of each bag.
+        The share of each bag's instances that belong to it.
     share_by_class : dict of label to float
-        The mean share in each class, each third of the amounts, or early, late and censored times.
+        The mean of `shares` in each class. For numeric labels it is by their thirds, and for
+        survival by early, late and censored times.
     matches : list of Match
         Values of the instances' annotations, such as cell types, that it has unusually often. Each
-        has a ``column``, a ``value``, a ``purity`` and a ``coverage``.
+        has a ``column``, a ``value``, a ``purity`` (the share of the population with that value)
+        and a ``coverage`` (the share of the instances with that value that are in the population).
     examples : list of (str, int)
         Typical members, each as its bag's id and its place in the bag.
     z_scores : ndarray of shape (2, n_features)
-        Its mean, and that of similar instances in bags of other outcomes, in deviations from the
-        mean of all instances. The features are in the bags' order.
+        Its mean, and that of similar instances in bags of other outcomes, in standard deviations
+        from the mean of all instances. The features are in the bags' order.
     """
 
     number: int

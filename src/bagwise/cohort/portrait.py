@@ -64,7 +64,7 @@ class Portrait:
     def of(
         cls, members: Mask, is_control: Mask, bags: Bags, pilot: Pilot, rng: np.random.Generator
     ) -> Self:
-        """Describe the marked instances. `is_control` marks the bags of another outcome."""
+        """Describe the instances in `members`. `is_control` selects the bags of another outcome."""
         rows = np.sort(rng.permutation(np.flatnonzero(members))[:_SAMPLED_MEMBERS])
         own = bags.take_instances(rows)
         points, others = pilot.embed(own), np.flatnonzero(~members[pilot.rows])

@@ -1,4 +1,4 @@
-"""Test every candidate, and choose the few that tell different things."""
+"""Test every candidate population, and choose a few strong ones that do not overlap."""
 
 from dataclasses import dataclass
 

@@ -138,7 +138,7 @@ class PermutationTest:
         self._targets *= np.sqrt(design.weights, dtype=np.float32)
 
     def associations(self, measures: Floats, is_cross_trained: Mask) -> Associations:
-        """Test every column of `measures`. No bag's own label may have had a say in its values."""
+        """Test every column of `measures`. No bag's values may depend on its own label."""
         n_shuffles, n_outcomes, n_bags = self._targets.shape
         flat = self._targets.reshape(-1, n_bags)
         best, parts = np.zeros(n_shuffles), []

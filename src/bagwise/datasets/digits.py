@@ -22,29 +22,35 @@ def make_digit_bags(
     half: Literal["first", "second"] | None = None,
     random_state: int = 0,
 ) -> tuple[Bags, NDArray[Any]]:
-    """Make bags of 8 x 8 pictures: a few of the bag's own digit among background digits.
+    """Make a small data set to try methods on, from scikit-learn's handwritten digits.
+
+    Each bag holds a few 8 x 8 pictures. Some show the digit that is its label, and the others show
+    background digits that occur in every class. Nothing is downloaded.
 
     Parameters
     ----------
     n_bags : int, default=120
-        The classes take turns, so they are equally large.
+        The number of bags. The classes take turns, so they are equally large.
     digits : sequence of int, default=(0, 1, 2)
         The classes, labelled by name: "zero", "one" and so on.
     background : sequence of int, default=(8, 9)
         Digits that occur in every class's bags. Any that is also a class is left out.
     keys : (int, int), default=(2, 3)
-        The fewest and most pictures of the bag's own digit.
+        The fewest and most pictures of the bag's own digit. Fewer make the task harder.
     others : (int, int), default=(2, 4)
-        The same for background digits.
+        The fewest and most pictures of background digits. More make the task harder.
     half : {"first", "second"}, optional
         Draw from one half of the pictures only, so that training and test bags share none.
     random_state : int, default=0
+        Seeds the choice of pictures. Another seed gives other bags.
 
     Returns
     -------
     bags : Bags
-        64 pixel values an instance. ``bags.origins["digit"]`` is what each picture shows.
+        Each instance is a picture's 64 pixel values. ``bags.origins["digit"]`` is what each picture
+        shows.
     y : ndarray of str, shape (n_bags,)
+        The name of each bag's digit.
     """
     background = [digit for digit in background if digit not in digits]
     if not background or not set(digits) | set(background) <= set(range(10)):

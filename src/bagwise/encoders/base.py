@@ -30,20 +30,26 @@ from bagwise.parameters import Rule, check_parameters
 
 # Bags are no table, so scikit-learn's `set_output` must leave them as they are.
 class Encoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Turn raw inputs into `Bags`, one bag for each.
+    """The base of encoders, which turn photographs, documents or proteins into `Bags`.
 
-    ``X`` is a folder or file, a list of inputs, or a mapping from bag ids to inputs. A subclass
-    writes ``_extract(items)``, which depends on no training data, and so can be cached and run
-    anywhere. With `n_components`, its features are then reduced by a PCA fitted in `fit`.
+    An encoder cuts each input into parts, called instances, and describes each part by a row of
+    numbers. The parts of one input form a bag. In every method, ``X`` is a folder or file, a list
+    of inputs, or a mapping from bag ids to inputs.
+
+    A subclass writes ``_extract(items)``, which depends on no training data, and so can be cached
+    and run anywhere. With `n_components`, its features are then reduced by a PCA fitted in `fit`.
 
     Attributes
     ----------
     n_features_out_ : int
+        The number of features of each instance.
     mean_ : ndarray of shape (n_extracted,)
+        The centre of the PCA, or None without `n_components`.
     components_ : ndarray of shape (n_features_out, n_extracted)
-        Both are None without `n_components`.
+        The directions of the PCA, or None without `n_components`.
     preprocessing_ : int
-        The version of the steps from an input to its features. A fitted encoder keeps to it.
+        The version of the steps from an input to its features. A fitted encoder keeps using that
+        version, so that a saved model gets the same features from later releases.
     """
 
     _stored = "n_features_out_ mean_ components_ preprocessing_"

@@ -116,43 +116,55 @@ class _PhotographEncoder(Encoder):
 @stored("ImageEncoder", "uses_processor_")
 @parameterised
 class ImageEncoder(_PhotographEncoder, PretrainedEncoder):
-    """A bag of patches for each photograph, through a pretrained model.
+    """Cut each photograph into patches, and describe each patch with a pretrained vision model.
 
-    Inputs are paths, Pillow images or arrays. Origins are ``left``, ``top``, ``right`` and
-    ``bottom``, in pixels of the upright picture.
+    Inputs are paths, Pillow images or arrays. Each becomes a bag, whose instances are its patches.
+    ``bags.origins`` gives each patch's ``left``, ``top``, ``right`` and ``bottom``, in pixels of
+    the upright picture.
 
     Parameters
     ----------
     model : str or path, default="facebook/dinov2-small"
-        A transformers vision model: its name on the Hugging Face hub, or a folder.
+        A transformers vision model: its name on the Hugging Face hub, or a folder. One that was
+        trained on pictures like yours usually gives better features.
     revision : str, optional
-        A branch, tag or commit on the hub.
+        The model's branch, tag or commit on the hub; by default the latest. Set it to get the same
+        features in a later study. A fitted encoder always keeps to the commit that it first used.
     patches : int, default=6
-        Cells in the grid, which follows the picture's shape.
+        How many patches each picture is cut into, in a grid that follows its shape. Raise it if
+        what matters is small; time grows in proportion.
     whole_picture : bool, default=False
-        Add the whole photograph as a last instance.
+        Add the whole photograph as a last instance. Try it if the label depends on the whole scene.
     masks : path, optional
-        A folder of segmentation masks named like the photographs. Each region's bounding box is
-        then a patch, in place of the grid.
+        A folder of segmentation masks named like the photographs. Give it if you have outlined the
+        objects: each region's bounding box is then a patch, in place of the grid.
     image_size : int, default=126
-        Each patch is resized to a square of this side.
+        Each patch is resized to a square of this many pixels a side. Larger keeps more detail, and
+        is slower. Most models were trained at 224, and some accept no other size.
     white_level : float, optional
-        The value of white in pictures of over 8 bits. By default it suits the training pictures.
+        The pixel value that stands for white in pictures of over 8 bits, such as 4095 for a 12-bit
+        camera. By default it is inferred from the brightest training pixel; set it if later
+        pictures may be brighter.
     n_components : int, optional
-        Reduce the features by PCA.
+        Reduce the features to at most this many by a PCA, which is fitted on the training inputs.
+        That saves time and memory later, but loses detail. By default all features are kept.
     batch_size : int, default=48
-        Patches in one pass of the model.
+        How many patches go through the model at once. More can be quicker on a GPU; lower it if
+        memory runs out.
     device : str, optional
-        A torch device. The default is the GPU if there is one.
+        The torch device that runs the model, such as "cpu" or "cuda". The default is the GPU if
+        there is one.
     cache : bool, default=True
-        Keep features on disk for later runs.
+        Keep each input's features on disk, under ``$BAGWISE_CACHE``, so that a later run encodes
+        only new inputs. Turn it off if the data must leave no trace there.
 
     Attributes
     ----------
     levels_ : ndarray of shape (2,), or None
         The values of black and white in pictures of over 8 bits.
     uses_processor_ : bool
-        Whether the model needs more than channel statistics and a class token or mean.
+        Whether the model is run with its own preprocessing and pooling. It is False for common
+        architectures, for which bagwise does those steps itself.
     """
 
     model: str | os.PathLike[str] = "facebook/dinov2-small"
@@ -247,20 +259,25 @@ class ImageEncoder(_PhotographEncoder, PretrainedEncoder):
 @stored("SBNEncoder")
 @parameterised
 class SBNEncoder(_PhotographEncoder):
-    """Single blob with neighbours (Maron and Ratan 1998): colour patterns, with no model.
+    """Describe each photograph by its coarse colour patterns, with no pretrained model.
 
-    The photograph is shrunk to ``grid_size`` x ``grid_size`` pixels, and a cross of five 2 x 2
-    blobs slides over it. An instance is the centre blob's mean RGB (0 to 1), then how the blobs
-    above, right, below and left differ from it: 15 features, ``(grid_size - 5)²`` instances. Its
-    origin is the box of the centre blob.
+    This is the "single blob with neighbours" of Maron and Ratan (1998). The photograph is shrunk to
+    ``grid_size`` x ``grid_size`` pixels, and a cross of five 2 x 2 blobs slides over it. An
+    instance is the centre blob's mean RGB (0 to 1), then how the blobs above, right, below and left
+    differ from it: 15 features. ``bags.origins`` gives the box of the centre blob.
 
     Parameters
     ----------
     grid_size : int, default=8
+        The side of the shrunken picture, which gives ``(grid_size - 5)²`` instances. Raise it to
+        see smaller patterns.
     white_level : float, optional
-        The value of white in pictures of over 8 bits, as for `ImageEncoder`.
+        The pixel value that stands for white in pictures of over 8 bits, such as 4095 for a 12-bit
+        camera. By default it is inferred from the brightest training pixel; set it if later
+        pictures may be brighter.
     cache : bool, default=True
-        Keep features on disk for later runs.
+        Keep each input's features on disk, under ``$BAGWISE_CACHE``, so that a later run encodes
+        only new inputs. Turn it off if the data must leave no trace there.
     """
 
     grid_size: int = 8

@@ -94,21 +94,25 @@ class _ProteinEncoder(Encoder):
 @stored("TriadEncoder")
 @parameterised
 class TriadEncoder(_ProteinEncoder):
-    """A bag of domains or windows for each protein, as 216 triad frequencies. It needs no model.
+    """Cut each protein into windows or domains, and count the runs of three residues in each.
 
-    Amino acids fall into the six `AMINO_ACID_GROUPS`. Feature ``36 a + 6 b + c`` is the share of
-    runs of three residues whose groups are a, b and c; runs with any other letter are skipped.
-    Inputs are sequences, or a FASTA file. Origins are ``start`` and ``end``, counted from 0 with
-    the end excluded.
+    It needs no pretrained model. Amino acids fall into the six `AMINO_ACID_GROUPS`, so there are
+    216 kinds of run, or triad. Feature ``36 a + 6 b + c`` is the share of the runs whose groups are
+    a, b and c; runs with any other letter are skipped. Inputs are sequences, or a FASTA file.
+    ``bags.origins`` gives each instance's ``start`` and ``end``, counted from 0 with the end
+    excluded.
 
     Parameters
     ----------
     window : int, default=100
-        Residues in a window. Windows overlap by about half.
+        The number of residues in each instance. Windows overlap by about half. Shorter ones locate
+        a motif more exactly, but give more instances.
     domains : path, optional
-        A table of ``id,start,end`` (from 1, inclusive), whose domains take the place of windows.
+        A table with the columns ``id,start,end``, counted from 1 with the end included. Give it if
+        you know the proteins' domains: each is then an instance, in place of the windows.
     n_components : int, optional
-        Reduce the features by PCA.
+        Reduce the features to at most this many by a PCA, which is fitted on the training inputs.
+        That saves time and memory later, but loses detail. By default all features are kept.
     """
 
     window: int = 100
@@ -145,29 +149,37 @@ def _load_protein_model(model: str, revision: str | None, device: str) -> tuple[
 @stored("ESMEncoder")
 @parameterised
 class ESMEncoder(_ProteinEncoder, PretrainedEncoder):
-    """A bag of domains or windows for each protein, through an ESM-2 language model.
+    """Cut each protein into windows or domains, and describe each with the ESM-2 language model.
 
     The model reads the whole protein, in stretches of at most 1,022 residues, and an instance is
-    the mean of its residues' vectors. Inputs and origins are those of `TriadEncoder`.
+    the mean of its residues' vectors. Inputs and ``bags.origins`` are as for `TriadEncoder`.
 
     Parameters
     ----------
     model : str or path, default="facebook/esm2_t6_8M_UR50D"
-        A name on the Hugging Face hub, or a folder.
+        An ESM model: its name on the Hugging Face hub, or a folder. The default is the smallest
+        ESM-2; larger ones are much slower.
     revision : str, optional
-        A branch, tag or commit on the hub.
+        The model's branch, tag or commit on the hub; by default the latest. Set it to get the same
+        features in a later study. A fitted encoder always keeps to the commit that it first used.
     window : int, default=100
-        Residues in a window. Windows overlap by about half.
+        The number of residues in each instance. Windows overlap by about half. Shorter ones locate
+        a motif more exactly, but give more instances.
     domains : path, optional
-        A table of ``id,start,end`` (from 1, inclusive), whose domains take the place of windows.
+        A table with the columns ``id,start,end``, counted from 1 with the end included. Give it if
+        you know the proteins' domains: each is then an instance, in place of the windows.
     n_components : int, optional
-        Reduce the features by PCA.
+        Reduce the features to at most this many by a PCA, which is fitted on the training inputs.
+        That saves time and memory later, but loses detail. By default all features are kept.
     batch_size : int, default=4
-        Sequences in one pass of the model.
+        How many sequences go through the model at once. More can be quicker on a GPU; lower it if
+        memory runs out.
     device : str, optional
-        A torch device. The default is the GPU if there is one.
+        The torch device that runs the model, such as "cpu" or "cuda". The default is the GPU if
+        there is one.
     cache : bool, default=True
-        Keep features on disk for later runs.
+        Keep each input's features on disk, under ``$BAGWISE_CACHE``, so that a later run encodes
+        only new inputs. Turn it off if the data must leave no trace there.
     """
 
     model: str | os.PathLike[str] = "facebook/esm2_t6_8M_UR50D"

@@ -11,13 +11,16 @@ from bagwise.bags import Bags
 def refit(train: Bags, test: Bags) -> tuple[Bags, Bags]:
     """Encode both sides of a split anew, with TF-IDF or PCA fitted on `train` alone.
 
-    Both must come from one call of ``fit_transform`` or `read_bags`. If their encoder learns
-    nothing, they are returned as they are.
+    Call it before measuring accuracy, so that the test bags have no influence on the features. Both
+    sides must come from one call of ``fit_transform`` or `read_bags`. If their encoder learns
+    nothing from the data, they are returned as they are.
 
     Parameters
     ----------
     train : Bags
+        The bags that the encoder may learn from.
     test : Bags
+        The bags that it is only applied to.
 
     Returns
     -------

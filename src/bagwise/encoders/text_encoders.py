@@ -164,30 +164,39 @@ def _load_sentence_model(model: str, revision: str | None, device: str) -> Any:
 @stored("TextEncoder")
 @parameterised
 class TextEncoder(_DocumentEncoder, PretrainedEncoder):
-    """A bag of passages for each document, through a sentence-transformers model.
+    """Cut each document into passages, and describe each with a sentence-transformers model.
 
-    Inputs are texts, or files as `pathlib.Path`. A passage is a paragraph; one that is too long
-    for `max_characters` or for the model is split, at the end of a sentence where possible.
-    Origins are ``start`` and ``end``, in characters.
+    Inputs are texts, or files as `pathlib.Path`. Each becomes a bag, whose instances are its
+    passages. A passage is a paragraph; one that is too long for `max_characters` or for the model
+    is split, at the end of a sentence where possible. ``bags.origins`` gives each passage's
+    ``start`` and ``end``, in characters.
 
     Parameters
     ----------
     model : str or path, default="sentence-transformers/all-MiniLM-L6-v2"
-        A name on the Hugging Face hub, or a folder.
+        The model's name on the Hugging Face hub, or a folder. The default is for English, so choose
+        a multilingual one for other languages.
     revision : str, optional
-        A branch, tag or commit on the hub.
+        The model's branch, tag or commit on the hub; by default the latest. Set it to get the same
+        features in a later study. A fitted encoder always keeps to the commit that it first used.
     max_characters : int, default=1000
-        The longest passage.
+        A longer paragraph is split into several passages. Lower it to locate the evidence more
+        exactly, at the price of more instances with less context each.
     encoding : str, default="utf-8"
-        How files are decoded.
+        The text encoding of the files. Set it, for example to "cp1252", if they are refused as not
+        UTF-8.
     n_components : int, optional
-        Reduce the features by PCA.
+        Reduce the features to at most this many by a PCA, which is fitted on the training inputs.
+        That saves time and memory later, but loses detail. By default all features are kept.
     batch_size : int, default=16
-        Passages in one pass of the model.
+        How many passages go through the model at once. More can be quicker on a GPU; lower it if
+        memory runs out.
     device : str, optional
-        A torch device. The default is the GPU if there is one.
+        The torch device that runs the model, such as "cpu" or "cuda". The default is the GPU if
+        there is one.
     cache : bool, default=True
-        Keep features on disk for later runs.
+        Keep each input's features on disk, under ``$BAGWISE_CACHE``, so that a later run encodes
+        only new inputs. Turn it off if the data must leave no trace there.
     """
 
     model: str | os.PathLike[str] = "sentence-transformers/all-MiniLM-L6-v2"
@@ -223,27 +232,36 @@ class TextEncoder(_DocumentEncoder, PretrainedEncoder):
 @stored("TfidfEncoder", "vocabulary_ idf_")
 @parameterised
 class TfidfEncoder(_DocumentEncoder):
-    """A bag of passages for each document, as TF-IDF reduced by SVD and scaled to length 1.
+    """Cut each document into passages, and describe each by the words that it uses.
 
-    It needs no model. Inputs, passages and origins are those of `TextEncoder`. In scripts that put
-    no space between words, such as Chinese, each letter and each pair of letters counts as a word.
+    Word counts are weighted by TF-IDF, reduced by SVD and scaled to length 1. It needs no
+    pretrained model. Inputs, passages and ``bags.origins`` are as for `TextEncoder`. In scripts
+    that put no space between words, such as Chinese, each letter and each pair of letters counts as
+    a word.
 
     Parameters
     ----------
     n_components : int, default=300
-        The most features kept.
+        The most features that the SVD keeps. More preserve finer differences in wording, and make
+        later steps slower.
     max_words : int, default=20000
-        The size of the vocabulary: the commonest words among those in two passages or more.
+        The size of the vocabulary, which takes the commonest of the words that occur in two
+        passages or more. Raise it if rare words matter.
     max_characters : int, default=1000
-        The longest passage.
+        A longer paragraph is split into several passages. Lower it to locate the evidence more
+        exactly, at the price of more instances with less context each.
     encoding : str, default="utf-8"
-        How files are decoded.
+        The text encoding of the files. Set it, for example to "cp1252", if they are refused as not
+        UTF-8.
 
     Attributes
     ----------
     vocabulary_ : ndarray of str, shape (n_words,)
+        The words that are counted.
     idf_ : ndarray of shape (n_words,)
+        The weight of each word, which is higher for rarer ones.
     components_ : ndarray of shape (n_features_out, n_words)
+        The directions of the SVD.
     """
 
     n_components: int = 300

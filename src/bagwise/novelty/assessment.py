@@ -25,7 +25,7 @@ _NARROW_SPREAD, _WIDE_SPREAD = 0.5, 0.75
 
 @dataclass(frozen=True)
 class NoveltyAssessment:
-    """Whether a batch holds something new.
+    """What `assess_novelty` found: whether a batch of bags holds something new.
 
     The fields after `summary` are None for a model that keeps no held-out novelty scores.
 
@@ -36,23 +36,26 @@ class NoveltyAssessment:
     summary : str
         The finding, in a sentence or two.
     n_expected : float
-        How many it would call novel if all were of known classes.
+        How many bags the model would call novel by mistake if all were of known classes.
     pvalue : float
-        The chance of at least `n_novel` in that case.
+        The chance of `n_novel` or more such mistakes.
     share : float
-        The estimated share of new bags, net of false alarms. It leaves out any that pass for known.
+        The estimated share of the batch that is of new classes, after subtracting the expected
+        mistakes. New bags that look like a known class are not counted.
     share_interval : (float, float)
         A 95% interval for `share`.
     found : bool
-        Whether `pvalue` is at most 0.05.
+        Whether there are more novel bags than chance explains: `pvalue` is at most 0.05.
     n_apart : int
-        How many of the most novel bags lie beyond every held-out training bag, with a gap between
-        them and the rest of the batch. They may be too few to show in the count.
+        How many bags are more novel than every held-out training bag, and separated by a gap from
+        the rest of the batch. They can reveal a new class that is too rare to lower `pvalue`.
     shift : Shift or None
-        Set if the whole batch is shifted, as at a new site; ``shift.offset`` has a value for each
-        feature. The fields above then count the bags as they were given.
+        Set if one offset in all the features explains the novel bags, as at a new site or scanner;
+        ``shift.offset`` has a value for each feature. The fields above then count the bags as they
+        were given.
     without_shift : NoveltyAssessment or None
-        With `shift`, the assessment after `remove_shift`: whether something is new as well.
+        If there is a `shift`, the assessment after `remove_shift`. It says whether something is new
+        as well.
     """
 
     n_bags: int
@@ -91,21 +94,25 @@ def assess_novelty(
     novelty: ArrayLike | None = None,
     groups: ArrayLike | None = None,
 ) -> NoveltyAssessment:
-    """Test whether more bags are novel than chance explains, and estimate their share.
+    """Test whether a batch of bags holds a new class, and estimate its share.
 
-    If k of the n held-out training bags lie above the threshold, the true false-novel rate is
+    A model calls some bags of known classes novel by mistake, so a few novel answers prove nothing.
+    This tests whether there are more than such mistakes would explain. If there are, it checks
+    whether the cause is one offset in all the features, as from a new site or scanner.
+
+    If k of the n held-out training bags lie above the threshold, the true rate of mistakes is
     Beta(k + 1, n - k), so the count in a batch of known bags is beta-binomial. A binomial test
     would mistake the threshold's own sampling error for a discovery in any large batch.
-
-    If they are, it asks whether one offset of the whole batch, as from a new site, explains them.
 
     Parameters
     ----------
     model : fitted open-set estimator
+        One that can answer "novel", such as `OpenSetClassifier`.
     bags : Bags, list of 2-D arrays, or 3-D array, optional
-        Not needed if `novelty` is given, but a shift is only looked for in bags.
+        The batch to test. It is not needed if `novelty` is given, but without it no offset is
+        looked for.
     novelty : array of shape (n_bags,), optional
-        ``model.novelty_score(bags)``, if already computed.
+        ``model.novelty_score(bags)``. Give it if you have it, to save scoring the bags again.
     groups : array of shape (n_bags,), optional
         The bags of a group, such as a patient, count as one observation. The default is
         ``bags.groups``.
@@ -113,6 +120,7 @@ def assess_novelty(
     Returns
     -------
     NoveltyAssessment
+        Its ``summary`` states the finding in words.
     """
     check_open_set(model)
     if bags is None and novelty is None:
@@ -139,7 +147,7 @@ def assess_novelty(
 def _with_shift(
     given: NoveltyAssessment, shift: Shift, moved: NoveltyAssessment
 ) -> NoveltyAssessment:
-    """Put the finding down to the shift, unless one new class could look the same."""
+    """Attribute the novel bags to the shift, unless one new class could look the same."""
     # One new class, or a part of it, can be moved onto known ones, but it is narrower than they.
     is_wide = shift.spread >= (_WIDE_SPREAD if moved.found else _NARROW_SPREAD)
     if not (shift.is_shared and is_wide) and (moved.found or not shift.has_known_shape):

@@ -1,4 +1,4 @@
-"""Choose a false-novel rate by letting each known class play the novel one."""
+"""Choose a false-novel rate by treating each known class in turn as if it were novel."""
 
 import numpy as np
 from scipy.special import expit
@@ -17,7 +17,8 @@ def choose_rate(
 ) -> float:
     """Return the rate, up to `HIGHEST_AUTOMATIC_RATE`, with the best expected macro-F1.
 
-    Each class in turn plays the novel one, and together they weigh as much as one class.
+    Bags scored without their own class stand in for novel bags. Together they weigh as much as one
+    class.
 
     Parameters
     ----------

@@ -92,9 +92,11 @@ class BatchAnswering(OpenSetHead):
 def novel_in_batch(
     novelty: Floats, outputs: Floats, pvalues: Floats, is_novel_alone: Mask, rate: float
 ) -> Mask:
-    """Mark as many of the most novel bags as the new output claims, within the false-novel `rate`.
+    """Return which bags to call novel: those with the highest `novelty`, up to a count.
 
-    A class too rare to teach anything still has the bags that are clearly novel by themselves.
+    The count is of the bags for which the output for the new class wins or nearly wins, within the
+    false-novel `rate`. It also includes bags that are clearly novel when judged alone, so that a
+    class too rare to learn from is not lost.
     """
     is_claimed = outputs[:, -1] - outputs[:, :-1].max(axis=1) > _LEAST_LEAD
     stands_out = is_novel_alone & (pvalues <= _FALSE_ALARMS_ALLOWED / len(pvalues))

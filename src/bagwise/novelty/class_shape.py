@@ -36,11 +36,11 @@ class _Shape(NamedTuple):
 def offset_from_twin(
     data: KnownData, sample: Bags, known: Floats, scaler: Scaler, rng: np.random.Generator
 ) -> Floats | None:
-    """Return how far `sample` lies from the one known class whose covariance it has, if any.
+    """Return the offset of `sample` from the one known class with the same covariance, if any.
 
     An offset leaves the covariance as it is. Where the classes all spread alike, a match says
     nothing, so the other classes must clearly differ, and not in width alone. `sample`, the `known`
-    instances and the result are under `scaler`.
+    instances and the result are scaled by `scaler`.
     """
     axes = randomized_svd(known - known.mean(axis=0), _N_AXES, random_state=0)[2].T
     shapes = [_shape(each, axes) for each in _class_samples(data, scaler, rng)]

@@ -30,20 +30,28 @@ def _classifier_explains(model: Any) -> bool:
 @stored("DetectThenClassify", "classifier_ detector_ threshold_")
 @parameterised
 class DetectThenClassify(OpenSetEstimator):
-    """The two-stage rivals of MIEN-metric (Wei et al., section 4.2).
+    """Ask a detector whether a bag is novel, and a classifier for its class if it is not.
+
+    This lets any classifier of bags answer "novel". The MIEN-metric paper compares with such
+    two-stage methods.
 
     Parameters
     ----------
     detector : MeanLOF, MeanIsolationForest, IMLOF or OCMIL, optional
-        The default is ``MeanLOF()``.
+        What decides whether a bag is unlike the training bags. The default, ``MeanLOF()``, sees
+        only each bag's mean. Try ``IMLOF()`` if a few unusual instances make a bag novel.
     classifier : estimator, optional
-        Any closed-set classifier of bags. The default is one-vs-rest miGraph, with its kernel
-        chosen as in `OVRMIL`.
+        What gives the other bags their class: any classifier of bags, such as ``MiFV()``. The
+        default is one-vs-rest miGraph, with its kernel chosen as in `OVRMIL`.
     false_novel_rate : float, optional
-        Replaces the detector's own.
+        The share of bags from known classes that may be called novel by mistake. Raise it to catch
+        more novel bags, and lower it for fewer false alarms. By default the detector's own rate is
+        used.
     novel_label : optional
+        What `predict` returns for a bag of no known class. The default is "novel" for text labels
+        and -1 for numbers. Set it if one of your classes is called "novel".
     random_state : int or None, default=0
-        Given to each part whose own ``random_state`` is the default, 0.
+        Passed on to the detector and the classifier, unless you gave them a seed other than 0.
 
     Attributes
     ----------

@@ -37,14 +37,19 @@ class Detector(BagEstimator):
     _instance_novelty: Any
 
     def fit(self, bags: Any, y: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
-        """Learn from bags of known classes. Only `OCMIL` uses `y`, and needs none.
+        """Learn what the bags of the known classes look like.
 
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            The training bags. Each has a row for each of its instances, and a column for each
+            feature. Bags may differ in their number of rows.
         y : array of shape (n_bags,), optional
+            The class of each bag. Only `OCMIL` uses it, and takes all bags as one class without it.
         groups : array of shape (n_bags,), optional
-            Bags of one group stay together in every inner split. The default is ``bags.groups``.
+            Which bags have one source, such as a patient. Bags of one group are held out together
+            when the model tests itself, so that it does not overrate its answers for new groups.
+            The default is ``bags.groups``.
 
         Returns
         -------
@@ -80,7 +85,7 @@ class Detector(BagEstimator):
         return self._in_blocks(self._novelty, bags)
 
     def is_novel(self, bags: Any) -> Mask:
-        """Return ``novelty_score(bags) > threshold_``.
+        """Tell which bags are unlike the training bags: ``novelty_score(bags) > threshold_``.
 
         Returns
         -------

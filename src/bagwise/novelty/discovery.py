@@ -57,22 +57,26 @@ class CandidateClass:
 
 @dataclass(frozen=True)
 class Discovery:
-    """The candidate classes in a batch.
+    """What `discover_classes` found: groups of novel bags, each of which may be a new class.
 
     Attributes
     ----------
     labels : ndarray of shape (n_bags,)
-        Each bag's position in `groups`, or -1 for none.
+        For each bag, the position of its candidate class in `groups`, or -1 if it is in none.
     groups : tuple of CandidateClass
-        The largest first.
+        The candidate classes, the largest first.
     novelty : ndarray of shape (n_bags,)
         The model's novelty scores.
     assessment : NoveltyAssessment
+        Whether the batch holds more novel bags than chance explains.
     summary : str
+        The finding, in a few sentences.
     lookalikes : tuple of Lookalike
-        Groups that a new site, or the drift of a known class, explains. They are no candidates.
+        Groups of novel bags that are better explained by a new site, or by a known class that has
+        changed. They are not among `groups`.
     adapted : fitted estimator or None
-        The model after it learned from the batch, if it can and the batch was not moved first.
+        The model after it has learned from the batch by ``adapt``. None if it cannot adapt, or if
+        an offset was first removed from the batch.
     """
 
     labels: Positions
@@ -92,23 +96,30 @@ class Discovery:
 def discover_classes(
     model: OpenSetEstimator, bags: Any, *, n_groups: int | None = None, random_state: int = 0
 ) -> Discovery:
-    """Group the bags that `model` calls novel into candidate classes, choosing their number.
+    """Cluster the bags that `model` calls novel into candidates for new classes.
 
-    A model that can `adapt` first learns from the batch. Unless that, or `assess_novelty`, finds
-    more novel bags than chance explains, only those that stand apart are grouped.
-    A novel bag whose neighbours are nearly all known is taken for a false
-    alarm and joins none. If the whole batch is shifted, only bags that are also novel without the
-    shift are grouped. A group that coincides with a new site, or has taken the place of a known
-    class, is reported as that and is no candidate.
+    Look at each candidate's typical bags, give it a name, and teach it with ``partial_fit``. The
+    number of candidates is chosen from the data, and each needs at least five bags.
+
+    A model that can ``adapt`` first learns from the batch. If there are no more novel bags than
+    chance explains, only those that stand well apart from the rest are clustered. A novel bag whose
+    neighbours are nearly all of known classes is taken for a false alarm. If all features of the
+    batch are offset, as at a new site, only bags that stay novel without the offset are clustered.
+    A cluster that coincides with a new site, or has taken the place of a known class, is reported
+    under ``lookalikes`` and is not a candidate.
 
     Parameters
     ----------
     model : fitted open-set estimator
+        One that can answer "novel", such as `OpenSetClassifier`.
     bags : Bags, list of 2-D arrays, 3-D array, or list of Bags
-        Several batches are pooled in their order, so that a class that trickles in is found.
+        The new, unlabelled bags. A list of several batches, oldest first, is searched as one, which
+        finds a class that has only a few bags in each.
     n_groups : int, optional
-        Split all the novel bags into this many groups, whatever the evidence.
+        Split all the novel bags into this many candidates, and skip the checks above. Set it if you
+        know how many new classes there are, or to see clusters that the checks would drop.
     random_state : int, default=0
+        Seeds the sampling of bags and instances for the clustering.
 
     Returns
     -------
@@ -217,7 +228,7 @@ def _group(
 
 
 def _is_credible(novelty: Floats, assessment: NoveltyAssessment) -> Mask:
-    """Mark every bag, or only those that stand apart if chance explains the novel bags' count."""
+    """Select every bag, or only those that stand apart if chance explains the novel count."""
     net = assessment.without_shift or assessment
     is_credible = np.ones(len(novelty), bool)
     if net.found is False:

@@ -15,18 +15,28 @@ from bagwise.parameters import COUNT, one_of, parameterised
 @stored("IMLOF", "scaler_ densities_")
 @parameterised
 class IMLOF(Detector):
-    """A reconstruction of I-MLOF (Wu, Gao, Hu, Li and Zhu, 2010), made without its paper or code.
+    """Call a bag novel if it holds an outlying instance (I-MLOF; Wu et al. 2010).
 
-    Each instance gets its LOF among the training instances of other bags and groups.
+    Each instance gets a local outlier factor (LOF), which says how much sparser the training
+    instances are around it than around its neighbours. Instances of one bag or group do not count
+    as neighbours. This is a reconstruction, made without the method's paper or code.
 
     Parameters
     ----------
     n_neighbors : int, default=20
+        How many training instances each density is measured on. More give steadier scores, but can
+        make a small cluster of normal instances look like outliers.
     pooling : {"max", "mean"}, default="max"
-        How the instances' factors make the bag's. With "max", one odd instance is enough.
+        How the instances' factors make the bag's. With "max", one odd instance is enough. Use
+        "mean" if known bags often hold a stray instance.
     false_novel_rate : float, default=0.05
-        The share of known bags that may be called novel.
+        The share of bags from known classes that may be called novel by mistake. Raise it to catch
+        more novel bags, and lower it for fewer false alarms.
     scaling : {"auto", "centred", "floored", "zscore"}, default="auto"
+        How features are put on one scale, so that raw values work. "centred" keeps their relative
+        sizes, and suits features in one unit. "floored" evens out their spreads, and suits mixed
+        units. "auto" chooses by how far the spreads differ. "zscore" gives each a standard
+        deviation of 1.
 
     See Also
     --------

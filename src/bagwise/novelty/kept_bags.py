@@ -59,7 +59,7 @@ class KeptBags:
 
 
 def balanced_sample(codes: Codes, most: int, rng: np.random.Generator) -> Mask:
-    """Mark at most `most` bags, thinning only the largest classes; at least one of each."""
+    """Select at most `most` bags, thinning only the largest classes; at least one of each."""
     room = _equal_room(np.bincount(codes), most)
     is_used = np.zeros(len(codes), dtype=bool)
     for code in np.unique(codes):

@@ -24,9 +24,12 @@ class Lookalike:
     Attributes
     ----------
     cause : {"site", "drift"}
+        "site" if the bags come from a new site or scanner, and "drift" if they look like a known
+        class that has changed over time.
     members : ndarray of int
         Their positions in the batch.
     summary : str
+        The explanation, in a sentence.
     """
 
     cause: str

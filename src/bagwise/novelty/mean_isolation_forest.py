@@ -21,14 +21,20 @@ _N_FOLDS = 4
 @stored("MeanIsolationForest", "scaler_ forest_")
 @parameterised
 class MeanIsolationForest(Detector):
-    """An isolation forest (Liu, Ting and Zhou, 2008) on the bags' mean vectors.
+    """Call a bag novel if an isolation forest finds its mean unusual (Liu et al. 2008).
+
+    Each bag is reduced to the mean of its instances. A mean is unusual if a few random splits are
+    enough to separate it from the training means.
 
     Parameters
     ----------
     n_trees : int, default=100
+        The number of random trees. More give steadier scores, and take longer in proportion.
     false_novel_rate : float, default=0.05
-        The share of known bags that may be called novel.
+        The share of bags from known classes that may be called novel by mistake. Raise it to catch
+        more novel bags, and lower it for fewer false alarms.
     random_state : int or None, default=0
+        Seeds the trees, and the four folds that set the threshold.
 
     See Also
     --------

@@ -13,14 +13,25 @@ from bagwise.parameters import COUNT, parameterised
 @stored("MeanLOF", "scaler_ densities_")
 @parameterised
 class MeanLOF(Detector):
-    """LOF on the bags' mean vectors (Wei et al., section 4.2).
+    """Call a bag novel if the mean of its instances is an outlier among the training bags.
+
+    The score is the local outlier factor (LOF), which says how much sparser the training means are
+    around the bag than around its neighbours. A few unusual instances barely move a large bag's
+    mean, so use `IMLOF` to catch those.
 
     Parameters
     ----------
     n_neighbors : int, default=20
+        How many training bags each density is measured on. More give steadier scores. Keep it below
+        the size of the smallest class, whose bags may otherwise look like outliers.
     false_novel_rate : float, default=0.05
-        The share of known bags that may be called novel.
+        The share of bags from known classes that may be called novel by mistake. Raise it to catch
+        more novel bags, and lower it for fewer false alarms.
     scaling : {"auto", "centred", "floored", "zscore"}, default="auto"
+        How features are put on one scale, so that raw values work. "centred" keeps their relative
+        sizes, and suits features in one unit. "floored" evens out their spreads, and suits mixed
+        units. "auto" chooses by how far the spreads differ. "zscore" gives each a standard
+        deviation of 1.
 
     See Also
     --------

@@ -39,12 +39,17 @@ _HIGHEST_AUTOMATIC_RATE = 0.1
 )
 @parameterised
 class MIENMetric(MovableThreshold, KeepsInstances):
-    """Learned distances from a bag to super-bags (Wei, Ye, Mu, Wu, Shen and Zhou, IEEE TKDE).
+    """Classify bags, or call them novel, by a learned distance to each class (Wei et al.).
 
-    Each class's key instances form its super-bag, and all other instances the meta super-bag. The
-    distance to super-bag k is ``Σ_v w_v Σ_t α_kt (b_t · (s_v - x̂_v))²``, where x̂_v is the bag's
-    instance nearest to the member s_v. Training (equation 2) ranks a bag's own super-bag first and
-    the meta super-bag second, so a bag that is nearest to the meta super-bag is novel.
+    It first guesses which instances of each training bag account for its label: the key instances.
+    A class's keys are gathered into its super-bag, and all other instances into one meta super-bag.
+    The instances of a super-bag are called its members. It then learns a distance under which each
+    training bag is nearest to its own class's super-bag, and next nearest to the meta super-bag. A
+    new bag that is nearest to the meta super-bag holds none of the known keys, and is novel.
+
+    The distance to super-bag k is ``Σ_v w_v Σ_t α_kt (b_t · (s_v - x̂_v))²``, where x̂_v is the
+    bag's instance nearest to the member s_v. The directions b_t, called bases, are fixed before
+    training, which learns the weights α and w (the paper's equation 2).
 
     Parameters
     ----------
@@ -54,56 +59,75 @@ class MIENMetric(MovableThreshold, KeepsInstances):
     penalty : float, default=0.01
         The paper's γ. Larger values use fewer directions, and weigh the members more alike.
     key_detector : {"mmdl", "mi-svm", "em-dd"}, estimator or function, default="mmdl"
-        What finds the instances that account for a bag's label. An estimator needs ``fit`` and
-        ``instance_scores(bags, label)``. A function of ``(bags, y)`` returns one array per bag:
-        scores, or booleans that mark the keys.
+        What ranks the instances of a training bag, to find its keys. The names stand for the
+        paper's max-margin dictionary learning, `MISVM` and `EMDD`. An estimator needs ``fit`` and
+        ``instance_scores(bags, label)``. If you know the keys, give a function of ``(bags, y)``
+        that returns one array per bag: scores, or booleans that are True for the keys.
     keys : int or float, default=0.5
-        How many top-scoring instances of a bag are keys, or their share: 1 is one, 1.0 is all.
+        How many of a bag's top-ranked instances are keys, as a count or a share: 1 is one, and 1.0
+        is all. More give steadier distances, but let background into the classes' super-bags. Give
+        the count if you know it.
     n_bases : int, default=200
-        T, the number of local discriminant directions b_t.
+        The number of directions along which the distance is measured (the paper's T). More allow a
+        more flexible distance, and take more time and memory.
     scaling : {"auto", "centred", "floored", "zscore"} or None, default="auto"
-        How features are put on one scale; see `bagwise.embedding.scaling.Scaler`. None leaves
-        them as they are, as the paper does.
+        How features are put on one scale, so that raw values work. "centred" keeps their relative
+        sizes, and suits features in one unit. "floored" evens out their spreads, and suits mixed
+        units. "auto" chooses by how far the spreads differ. "zscore" gives each a standard
+        deviation of 1. None keeps their scales, as the paper does.
     min_meta_size : int, default=10
-        With fewer non-keys than this, the meta super-bag holds all instances.
+        If fewer instances than this are left over as non-keys, the meta super-bag takes all
+        instances instead. That matters only for tiny bags, or with `keys` near 1.0.
     average_members : bool, default=True
-        Divide each distance by the size of its super-bag.
+        Divide each distance by the size of its super-bag, so that large and small classes are
+        comparable from the start. False follows the paper.
     normalize_bases : bool, default=True
-        Rescale the bases so that distances start near 1, and divide the penalty on α by T.
+        Rescale the bases so that distances start near 1, and divide the penalty on α by `n_bases`.
+        `loss_weight` and `penalty` then suit features in any unit. False follows the paper.
     leave_own_out : bool, default=True
-        In training, skip the members that came from the bag itself or its group.
+        In training, skip the members that came from the bag itself or its group. They would make it
+        look nearer to its class than any new bag can be. False follows the paper.
     evenness : float, default=3.0
-        The weight of ``Σ_k ‖α_k - mean(α_k)‖² / T``. Larger values weigh the directions more
-        alike, which guards against overfitting.
+        The weight of ``Σ_k ‖α_k - mean(α_k)‖² / T``. Larger values weigh the directions more alike,
+        which guards against overfitting. 0 follows the paper.
     distance_quantile : float or None, default=0.99
-        A bag is also novel if its nearest class is farther than for this share of training bags.
+        A bag is also novel if it is farther from its nearest class than this share of the training
+        bags are. That catches bags that are far from everything. Lower values call more bags novel,
+        and None turns the check off, as in the paper.
     reject_margin : float, default=0.0
-        The threshold of the paper's rule. Training aims at a margin of 1.
+        How much nearer to the meta super-bag than to any class a bag must be to count as novel,
+        where training aims at gaps of 1. Raise it to call fewer bags novel. It is not used if
+        `false_novel_rate` is a number.
     prototypes : "auto" or bool, default="auto"
-        Replace super-bags by k-means prototypes. "auto" replaces the largest ones, until at most
-        8,000 members remain.
+        Whether to replace a super-bag's members by k-means centres, which saves time and memory but
+        loses detail. "auto" replaces the largest super-bags until at most 8,000 members remain.
     n_prototypes : int, default=200
-        How many prototypes stand for each super-bag that is replaced.
+        How many centres stand for each super-bag that is replaced. More keep more detail.
     max_bags : int or None, default=5000
-        Of more bags than this, a sample with equal room for each class trains the metric.
+        With more training bags than this, the distance is learned on a sample, which drops bags of
+        the largest classes only. Lower it to save time and memory; None uses all bags.
     n_rounds : int, default=2
-        How many times α and then w are solved for.
+        How many times α and then w are solved for. More fit the training bags more closely.
     max_steps : int, default=200
-        The most gradient steps for each problem.
+        The most gradient steps in each of those solves. Fewer are quicker, but less exact.
     novel_label : optional
-        The answer for a bag of no known class, in place of "novel".
+        What `predict` returns for a bag of no known class. The default is "novel" for text labels
+        and -1 for numbers. Set it if one of your classes is called "novel".
     random_state : int or None, default=0
-        Fixes every random choice.
+        Seeds the search for keys, the bases and all sampling.
     false_novel_rate : "auto", float or None, default="auto"
-        The share of bags from known classes that may be called novel, measured on held-out bags.
-        None is the paper's rule, which promises nothing. "auto" is that rule, with the threshold
-        raised where it would call over 10% novel.
+        The share of bags from known classes that may be called novel by mistake. Raise it to catch
+        more novel bags, and lower it for fewer false alarms. It is measured on held-out training
+        bags. None uses `reject_margin` alone, as the paper does, which sets no limit on that share.
+        "auto" starts from `reject_margin`, and raises the threshold if it would call over 10% of
+        known bags novel.
 
     Attributes
     ----------
     super_bags_ : list of SuperBag
         The meta super-bag, then one for each of ``classes_``. The weights follow this order.
     bases_ : ndarray of shape (n_features, n_bases)
+        The directions b_t, as columns.
     basis_weights_ : ndarray of shape (n_classes + 1, n_bases)
         α, how much each direction matters to each super-bag.
     instance_weights_ : list of ndarray of shape (n_members,)
@@ -111,8 +135,10 @@ class MIENMetric(MovableThreshold, KeepsInstances):
     objective_history_ : ndarray
         The objective at the start and after every step. It never rises.
     distance_limit_ : float
-        The distance at `distance_quantile`.
+        The distance from the nearest class beyond which a bag is novel; see `distance_quantile`.
     threshold_, expected_false_novel_rate_ : float
+        The `novelty_score` above which a bag is novel, and the share of bags from known classes
+        that are expected to exceed it.
 
     See Also
     --------
@@ -222,9 +248,13 @@ class MIENMetric(MovableThreshold, KeepsInstances):
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            The further training bags. One that the model already holds takes its new label.
         y : array of shape (n_bags,)
+            The class of each.
         groups : array of shape (n_bags,), optional
-            Bags of one group stay together in every inner split. The default is ``bags.groups``.
+            Which bags have one source, such as a patient. Bags of one group are held out together
+            when the model tests itself, so that it does not overrate its answers for new groups.
+            The default is ``bags.groups``.
 
         Returns
         -------
@@ -265,6 +295,7 @@ class MIENMetric(MovableThreshold, KeepsInstances):
         Returns
         -------
         ndarray of shape (n_bags, n_classes + 1)
+            Column 0 is the meta super-bag, and the others follow ``classes_``.
         """
         return self._in_blocks(self._distances, bags)
 

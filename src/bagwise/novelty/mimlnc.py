@@ -21,28 +21,38 @@ from bagwise.parameters import parameterised
 @stored("MIMLNC", "scaler_ weights_ objective_history_ threshold_")
 @parameterised
 class MIMLNC(OpenSetEstimator):
-    """A softmax over instances, with an extra class 0 for instances of no known class.
+    """A logistic regression on instances, with an extra class for unknown ones (Pham et al.).
 
-    Pham, Raich, Fern and Pérez Arriaga (ICML 2015), for bags with one label: every instance belongs
-    to the bag's class or to class 0, and at least one to the bag's class. A bag takes the class of
-    its most confident instance, and is novel when class 0 is likeliest for all its instances.
-    Class 0 learns the background of the training bags, so few unseen classes are rejected.
+    In training, every instance is taken to belong either to its bag's class or to the extra class
+    0, and at least one to the bag's class. A new bag takes the class of its most confident
+    instance, and is novel when class 0 is likeliest for all its instances. Class 0 learns the
+    background of the training bags, so this catches bags that hold only background, and seldom a
+    new kind of instance. The paper allows several labels for a bag; here each has one.
 
     Parameters
     ----------
     penalty : float, default=0.001
-        The weight of half the squared norm of the weights, beside the mean loss of a bag.
+        The strength of the L2 penalty on the weights, beside the mean loss of a bag. Raise it if
+        the model overfits, as it may with many features and few bags.
     scaling : {"zscore", "auto", "centred", "floored"}, default="zscore"
+        How features are put on one scale, so that raw values work. "centred" keeps their relative
+        sizes, and suits features in one unit. "floored" evens out their spreads, and suits mixed
+        units. "auto" chooses by how far the spreads differ. "zscore" gives each a standard
+        deviation of 1.
     max_steps : int, default=100
-        The most L-BFGS steps.
+        The most L-BFGS steps. Raise it if ``objective_history_`` is still falling at the end.
     novel_label : optional
+        What `predict` returns for a bag of no known class. The default is "novel" for text labels
+        and -1 for numbers. Set it if one of your classes is called "novel".
     random_state : int or None, default=0
+        Seeds the small starting weights.
 
     Attributes
     ----------
     weights_ : ndarray of shape (n_features + 1, n_classes + 1)
         The last row holds the intercepts, and column 0 is class 0.
     objective_history_ : ndarray of shape (n_steps,)
+        The penalised loss after each step.
 
     See Also
     --------

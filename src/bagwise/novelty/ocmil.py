@@ -22,26 +22,34 @@ _ROUNDS_WITHOUT_CHANGE = 5
 @stored("OCMIL", "scaler_ subspaces_")
 @parameterised
 class OCMIL(Detector):
-    """One-class MIL by robust PCA (Wang et al., ACCV 2012), with a reconstructed scoring rule.
+    """Call a bag novel if none of its instances fits a known class's subspace (Wang et al. 2012).
 
-    For each class it selects one instance per bag so that the selection is low-rank plus sparse.
-    That paper stops there. Here an instance's novelty is its distance, at unit length, from the
-    nearest class's subspace, and a bag's is that of its least novel instance.
+    For each class it selects one instance from each bag, such that the selected instances lie in
+    one low-dimensional subspace but for sparse errors (robust PCA). The paper stops there, so the
+    scoring rule is a reconstruction. An instance's novelty is its distance, at unit length, from
+    the nearest class's subspace, and a bag's is that of its least novel instance.
 
     Parameters
     ----------
     energy : float, default=0.9
-        The share of the selected instances' energy that a subspace keeps. Its rank is at most
-        half the number of features or of bags.
+        The share of the selected instances' sum of squares that a subspace must capture. Higher
+        values give it more dimensions, so that it fits more varied instances, novel ones too. It
+        has at most half as many dimensions as there are features or bags.
     false_novel_rate : float, default=0.05
-        The share of known bags that may be called novel.
+        The share of bags from known classes that may be called novel by mistake. Raise it to catch
+        more novel bags, and lower it for fewer false alarms.
     scaling : {"auto", "centred", "floored", "zscore"}, default="auto"
+        How features are put on one scale, so that raw values work. "centred" keeps their relative
+        sizes, and suits features in one unit. "floored" evens out their spreads, and suits mixed
+        units. "auto" chooses by how far the spreads differ. "zscore" gives each a standard
+        deviation of 1.
     random_state : int or None, default=0
         Shuffles the three folds that set the threshold.
 
     Attributes
     ----------
     subspaces_ : list of ndarray of shape (n_features, rank)
+        For each class, the directions that span its subspace, as columns.
 
     See Also
     --------

@@ -29,51 +29,78 @@ from bagwise.parameters import BOOLEAN, SHARE, one_of, parameterised
 )
 @parameterised
 class OpenSetClassifier(BatchAnswering, KeepsInstances):
-    """Classify bags, and call a bag novel when no known class claims it.
+    """The default classifier of bags, for when new classes may turn up after training.
 
-    Ridge regressions on eight bag kernels and learned scores of single instances are mixed by
-    their held-out scores. Novelty is one minus the top class score, and its threshold is a
-    conformal quantile of the held-out novelty of the training bags. With a single class, novelty
-    comes from the instances' distances to the training instances.
+    A bag is a set of feature vectors, called instances, with one label for the whole set. The
+    estimator gives each bag a known class, or "novel" if it fits none. Features need no scaling,
+    and the defaults seldom need tuning.
+
+    Each class is scored by an ensemble: ridge regressions on how alike two bags' instances are, and
+    learned scores of single instances. A bag's novelty is one minus its top class score. The
+    threshold on it is set from training bags that were held out, so that only a chosen share of
+    known bags is called novel. If training has a single class, novelty comes from how far a bag's
+    instances lie from the training instances.
 
     Parameters
     ----------
     false_novel_rate : "auto" or float, default="auto"
-        The share of bags from known classes that may be called novel. "auto" picks the rate, up
-        to 0.1, that does best when each known class in turn plays the novel one. Changing it on a
-        fitted model takes effect at once.
+        The share of bags from known classes that may be called novel by mistake. Raise it to catch
+        more novel bags, and lower it for fewer false alarms. "auto" picks the rate, up to 0.1, that
+        does best when each known class in turn is treated as novel. Changing it on a fitted model
+        takes effect at once.
     penalty : float, default=0.1
-        The ridge penalty.
+        How strongly the ridge regressions inside the model are regularised. Larger values give
+        smoother scores, which helps with few bags or noisy labels. Smaller ones follow the training
+        bags more closely.
     landmarks : "auto", bool or int, default="auto"
-        Whether to take the linear-time path, or its number of landmarks (True is 640). "auto"
-        takes it above 10,000 instances or 2,500 bags.
+        Whether to compare instances with a fixed number of typical points, called landmarks, and
+        not with every training instance. That is approximate, but its time grows only linearly with
+        the data. "auto" does so above 10,000 instances or 2,500 bags. True uses 640 landmarks, and
+        an integer that many: more are slower and keep more detail. False compares all instances,
+        however many there are.
     class_weight : "auto", "balanced", None or dict, default="auto"
-        How much a miss of each class costs in `predict`. "balanced" makes all classes count alike,
-        and "auto" lets none count for less than a third of the largest. Probabilities do not move.
+        How much it costs in `predict` to miss a bag of each class. None favours large classes,
+        "balanced" makes all classes count alike, and "auto" lets none count for less than a third
+        of the largest. In a dict, a larger weight makes that class be predicted more often.
+        `predict_proba` does not change.
     sensitivity : dict of class to float, optional
-        The share of a class's bags that must be found, set on held-out scores.
+        The share of a class's bags that must be found, as in ``{"tumour": 0.95}``. That class's
+        score is raised until held-out training bags reach the share, at the price of more false
+        alarms. Set it when a miss is worse than a false alarm.
     novel_label : optional
-        The prediction for a novel bag; by default "novel" for text labels and -1 for numbers.
+        What `predict` returns for a bag of no known class. The default is "novel" for text labels
+        and -1 for numbers. Set it if one of your classes is called "novel".
     keep_bags : bool, default=False
-        Keep every training instance past 25,000 instances too, so that an update equals a fit
-        from scratch.
+        Whether the model keeps every training instance however many there are, so that
+        `partial_fit` gives what a fit from scratch would. By default it does so only up to 25,000
+        instances and 2,500 bags, and updates beyond that are approximate. True makes the model as
+        large as its data.
     random_state : int or None, default=0
+        Seeds the inner folds and all sampling. An integer gives the same result on every run.
     device : str or None, default=None
-        A torch device, such as "cuda", for the heavy products.
+        A torch device, such as "cuda", for the large matrix products. It needs the ``torch`` extra,
+        and is meant for large data. None uses NumPy on the CPU.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+        The known classes in sorted order, which is the order of the columns of scores.
     novel_label_
+        What `predict` returns for a novel bag.
     threshold_ : float
+        The `novelty_score` above which a bag is novel.
     expected_false_novel_rate_ : float
+        The share of new bags from known classes that are expected to exceed `threshold_`.
     held_out_accuracy_ : ndarray of shape (n_classes,)
         The share of each class's training bags that get their class when held out, and are not
         called novel.
     held_out_novelty_ : ndarray
-        What `threshold_` is a quantile of, in rising order.
+        The novelty scores of held-out training bags, from which `threshold_` is set, in rising
+        order.
     n_bags_seen_ : int
+        The number of labelled bags that the model has learned from.
     ridge_ : BagKernels
+        The part of the ensemble that compares whole bags.
 
     See Also
     --------
@@ -170,7 +197,7 @@ class OpenSetClassifier(BatchAnswering, KeepsInstances):
         return scores
 
     def _novelty_evidence(self, bags: Bags) -> Floats:
-        """Score instances by their distance from the known ones, or by what a batch has taught."""
+        """Score instances by their distance from the known ones, or by the adapted model."""
         if len(self.classes_) == 1:
             scores = self.stack_.instance_scores(bags, np.full((len(bags), 1), -1.0))
         else:

@@ -29,28 +29,39 @@ _N_FOLDS = 3
 @stored("OVRMIL", "classifier_ calibration_ threshold_")
 @parameterised
 class OVRMIL(OpenSetEstimator):
-    """One-vs-rest miGraph that rejects a bag when ``max_c f_c <= 0`` (Wei et al., section 4.2).
+    """One `MiGraph` SVM for each class; a bag that none of them accepts is novel.
 
-    With two known classes the machines are f and -f, so it never answers "novel".
+    This is a baseline of the MIEN-metric paper. Each SVM separates its class from the rest, and
+    accepts a bag that it scores above 0. With two known classes one of the two always accepts, so
+    it never answers "novel".
 
     Parameters
     ----------
     C : float, default=10.0
-        The price of one bag's slack.
+        The cost of a training error. Larger values follow the training bags more closely; lower it
+        if the model overfits or labels are noisy.
     gamma : float, optional
-        As in `MiGraph`. By default 2 or 8, whichever has the higher macro-F1 in three inner folds.
+        How fast the similarity of two instances falls with their distance, as in `MiGraph`. Larger
+        values pick out finer differences. By default it is 2 or 8, whichever has the higher
+        macro-F1 in three-fold cross-validation.
     scaling : {"auto", "centred", "floored"}, optional
-        By default "centred" or "floored", chosen together with `gamma`.
+        How features are put on one scale, so that raw values work. "centred" keeps their relative
+        sizes, and suits features in one unit. "floored" evens out their spreads, and suits mixed
+        units. "auto" chooses by how far the spreads differ. By default, cross-validation chooses
+        between "centred" and "floored", together with `gamma`.
     novel_label : optional
+        What `predict` returns for a bag of no known class. The default is "novel" for text labels
+        and -1 for numbers. Set it if one of your classes is called "novel".
     random_state : int or None, default=0
-        Shuffles the inner folds.
+        Shuffles the folds of that cross-validation.
 
     Attributes
     ----------
     classifier_ : MiGraph
         Fitted with the chosen `gamma` and `scaling`.
     held_out_novelty_ : ndarray of shape (n_bags,)
-        From the inner folds; absent if one of them left fewer than two classes to train on.
+        The training bags' novelty in cross-validation, in rising order. It is absent if a fold left
+        fewer than two classes to train on.
 
     See Also
     --------

@@ -1,4 +1,4 @@
-"""What the estimators share whose threshold follows ``false_novel_rate`` without a refit."""
+"""The base of estimators whose threshold follows ``false_novel_rate`` without a refit."""
 
 import math
 from typing import Any, Self
@@ -30,12 +30,17 @@ class MovableThreshold(OpenSetEstimator):
 
     @available_if(lambda model: vars(model).get("calibration_", True) is not None)
     def set_false_novel_rate(self, rate: float | str | None) -> Self:
-        """Move the threshold without refitting. A rate that cannot be kept changes nothing.
+        """Move the novelty threshold without refitting.
+
+        If there were too few training bags to keep so low a rate, this raises a ValueError and the
+        model stays as it was.
 
         Parameters
         ----------
         rate : "auto" or float
-            Any value of the ``false_novel_rate`` parameter.
+            The share of bags from known classes that may be called novel by mistake. Raise it to
+            catch more novel bags, and lower it for fewer false alarms. Any value of the
+            ``false_novel_rate`` parameter will do.
 
         Returns
         -------
@@ -58,17 +63,23 @@ class MovableThreshold(OpenSetEstimator):
         return self.calibration_.pvalues(novelty)
 
     def control_false_discoveries(self, pvalues: Floats, rate: float) -> Mask:
-        """Mark the bags to call novel, so that on average at most a share `rate` of them are not.
+        """Choose which bags of a batch to call novel, so that few of those calls are wrong.
+
+        Use it when each novel bag costs someone's time. Unlike ``false_novel_rate``, it limits the
+        mistakes as a share of the bags that are called novel.
 
         Parameters
         ----------
         pvalues : array of shape (n_bags,)
             What `novelty_pvalue` gives for a whole batch.
         rate : float
+            The false discovery rate: the share of the chosen bags that may, on average, be of known
+            classes. A higher rate chooses more bags.
 
         Returns
         -------
         ndarray of bool of shape (n_bags,)
+            True for the bags to call novel.
         """
         if not SHARE.accepts(rate):
             raise ValueError(f"`false_discovery_rate` must be {SHARE.wording}, not {rate!r}.")

@@ -29,22 +29,25 @@ _MOST_DISAGREEMENT = 0.5
 
 
 def remove_shift(model: Any, bags: Any) -> Bags:
-    """Move a batch from a new site or scanner onto the model's training instances.
+    """Correct a batch from a new site or scanner, whose features are all offset.
 
-    One offset is subtracted from every instance. It is estimated without labels, from the half of
-    the bags that agree best, so a new class in under half of the batch stays new. A batch that is
-    all of one new class may be hidden: ask `assess_novelty` first.
+    One offset is subtracted from every instance, to bring the batch in line with the model's
+    training instances. Predict on the result. The offset is estimated without labels, from the half
+    of the bags that agree best, so a new class in under half of the batch stays new. A batch that
+    is all of one new class may be made to look known: ask `assess_novelty` first.
 
     Parameters
     ----------
     model : fitted OpenSetClassifier or MIENMetric
+        The model whose training data the batch should match.
     bags : Bags, list of 2-D arrays, or 3-D array
         At least five bags, all from one site.
 
     Returns
     -------
     Bags
-        With the model's columns. Bags in files stay in their files.
+        The corrected bags, with their features in the model's order. Bags in files are corrected as
+        they are read, and the files are not changed.
     """
     if not can_measure_shift(model):
         raise ValueError(
@@ -162,7 +165,8 @@ class _Alignment:
     def halves_agree(self, chosen: Mask) -> bool:
         """Cut the chosen bags' instances across their main axis, and align each half by itself.
 
-        Halves that are kinds of their own stay in place. Those of one cloud slide together.
+        If the halves are distinct kinds of instance, both get the same offset. If they are two
+        sides of one cluster, they are pulled towards each other, and their offsets differ.
         """
         moved = self.sample[chosen].instances - self.move
         centred = moved - moved.mean(axis=0)
@@ -188,8 +192,8 @@ def _align(
 ) -> _Move:
     """Move the sample, step by step, by its mean gap to the nearest known instances.
 
-    All bags lead the first `n_whole` steps. The half with the smallest mean gaps lead the rest, so
-    that a new class does not pull. A `start` takes the place of the first step.
+    The first `n_whole` steps average over all bags. The rest use only the half with the smallest
+    mean gaps, so that a new class does not bias the offset. A `start` replaces the first step.
     """
     instances, starts, sizes = sample.instances, sample.offsets[:-1], sample.sizes
     # A move changes only the term of each known instance, so one product serves every step.

@@ -94,7 +94,7 @@ def _plan_sizes(sizes: Codes, prototypes: bool | str, n_prototypes: int) -> Code
 def _gather(
     bags: Bags, families: Codes, mask: Mask, size: int, scaler: Scaler, rng: np.random.Generator
 ) -> Gathered:
-    """Scale the marked instances; if there are more than `size`, take k-means prototypes."""
+    """Scale the instances in `mask`; if there are more than `size`, take k-means prototypes."""
     rows = sample_rows(mask, _SAMPLE_PER_PROTOTYPE * size, rng)
     members = scaler.transform_instances(bags.take_instances(rows))
     assignment = np.arange(len(rows))

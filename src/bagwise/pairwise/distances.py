@@ -27,11 +27,14 @@ def bag_distances(
     Parameters
     ----------
     A : Bags, list of 2-D arrays, or 3-D array
+        The bags of the result's rows.
     B : the same, optional
-        Without B, A is compared with itself, in half the time.
+        The bags of its columns. Without B, A is compared with itself, in half the time.
     metric : {"min", "chamfer", "hausdorff"}, default="min"
         Every instance has a distance to the nearest instance of the other bag. "min" is the
-        smallest of them, "hausdorff" the largest, and "chamfer" averages the two bags' means.
+        smallest of them, so one shared instance makes two bags close. "hausdorff" is the largest,
+        so one outlier makes them far. "chamfer" averages the two bags' means of them, and is the
+        least swayed by single instances.
     device : str, optional
         A torch device, such as "cuda", to compute on.
 
@@ -50,33 +53,36 @@ def bag_distances(
 def nearest_squared_distances(bags: Bags, points: Any) -> NDArray[np.float32]:
     """Return the squared distance from each point to each bag's nearest instance.
 
-    The shape is (len(bags), len(points)).
-
     Parameters
     ----------
     bags : Bags or Stacked
+        The bags to search.
     points : ndarray of shape (n_points, n_features)
+        The points to measure from, in the same features.
 
     Returns
     -------
     ndarray of float32
+        Of shape (n_bags, n_points).
     """
     return sweep_points(bags, points, _nearest, np.float32)
 
 
 def nearest_positions(bags: Bags, points: Any) -> NDArray[np.signedinteger[Any]]:
-    """Return where in each bag its nearest instance to each point is; the first, on a tie.
-
-    The shape is (len(bags), len(points)), and the type int16 while the bags' sizes allow.
+    """Return which instance of each bag is nearest to each point; the first, on a tie.
 
     Parameters
     ----------
     bags : Bags or Stacked
+        The bags to search.
     points : ndarray of shape (n_points, n_features)
+        The points to measure from, in the same features.
 
     Returns
     -------
     ndarray of int
+        Row numbers within each bag, of shape (n_bags, n_points). The type is int16 if the bags'
+        sizes allow.
     """
     dtype = np.int16 if bags.sizes.max() <= np.iinfo(np.int16).max else np.int32
     return sweep_points(bags, points, _position_of_nearest, dtype)

@@ -34,16 +34,20 @@ _FARTHEST = 1e30  # squared; it stays finite in float32
 def bag_kernel(
     A: Any, B: Any = None, gamma: float = 1.0, *, device: str | None = None
 ) -> NDArray[np.float64]:
-    """Return the mean of ``exp(-gamma ‖a - b‖²)`` over the instance pairs of every two bags.
+    """Return how alike every two bags are: the mean of ``exp(-gamma ‖a - b‖²)`` over instances.
 
+    The result can be given to an estimator that takes a precomputed kernel, such as an SVM.
     Features, precision and threads are as for `bag_distances`.
 
     Parameters
     ----------
     A : Bags, list of 2-D arrays, or 3-D array
+        The bags of the result's rows.
     B : the same, optional
-        Without B, A is compared with itself, in half the time.
+        The bags of its columns. Without B, A is compared with itself, in half the time.
     gamma : float, default=1.0
+        How fast the similarity of two instances falls with their distance. Features are not scaled
+        here, so start near 1 / the mean squared distance between instances.
     device : str, optional
         A torch device, such as "cuda", to compute on.
 
@@ -71,9 +75,11 @@ def bag_kernels(
     A, B : Bags
         When B is None or is A, it has A's weights too, unless given its own.
     gammas : sequence of float
-        Rising by factors of 2 or 4, the later ones cost a squaring and not an exponential.
+        The values of gamma, as in `bag_kernel`. It is quickest if each is 2 or 4 times the one
+        before.
     weights_a, weights_b : ndarray of shape (n_weightings, n_instances), optional
-        The default is one weighting, 1 / the bag's size.
+        How much each instance of A, and of B, counts, with a row for each weighting. The default is
+        one weighting, 1 / the bag's size, which gives the mean.
 
     Returns
     -------
@@ -106,19 +112,21 @@ def pooled_instance_kernel(
 ) -> NDArray[np.float32]:
     """Return ``Σ w_a exp(-gamma ‖a - point‖²)`` over each bag's instances, for every point.
 
-    The shape is (len(gammas), n_weightings, len(bags), len(points)); see `bag_kernels`.
-
     Parameters
     ----------
     bags : Bags or Stacked
+        The bags whose instances a are summed over.
     points : ndarray of shape (n_points, n_features)
+        The points to compare with, in the same features.
     gammas : sequence of float
+        As in `bag_kernels`.
     weights : ndarray of shape (n_weightings, n_instances), optional
         As in `bag_kernels`.
 
     Returns
     -------
     ndarray of float32
+        Of shape (len(gammas), n_weightings, n_bags, n_points).
     """
     checked = _as_weights(bags, weights)
     return sweep_points(
@@ -134,18 +142,21 @@ def pooled_instance_kernel(
 def self_kernels(
     bags: InMemory, gammas: Sequence[float], weights: Weights = None
 ) -> NDArray[np.float64]:
-    """Return the diagonal of `bag_kernels`, shape (len(gammas), n_weightings, len(bags)).
+    """Return each bag's kernel with itself, without the rest of `bag_kernels`.
 
     Parameters
     ----------
     bags : Bags or Stacked
+        The bags to compare, each with itself.
     gammas : sequence of float
+        As in `bag_kernels`.
     weights : ndarray of shape (n_weightings, n_instances), optional
         As in `bag_kernels`.
 
     Returns
     -------
     ndarray of float64
+        Of shape (len(gammas), n_weightings, n_bags).
     """
     checked, instances, sizes = _as_weights(bags, weights), bags.instances, bags.sizes
     result = np.empty((len(gammas), len(checked), len(bags)))

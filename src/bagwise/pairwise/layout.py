@@ -18,11 +18,12 @@ def tile_size() -> int:
 
 @dataclass(frozen=True)
 class Stacked:
-    """Bare bags, unchecked, whose instances may be on the device.
+    """A lighter form of `Bags`: one unchecked matrix, which may be on a torch device.
 
     Attributes
     ----------
     instances : array of shape (n_instances, n_features)
+        The rows of all bags, one bag after another.
     offsets : ndarray of shape (n_bags + 1,)
         Bag i is the rows from ``offsets[i]`` to ``offsets[i + 1]``.
     """

@@ -17,15 +17,14 @@ _PANEL = 256
 
 
 def product(X: NDArray[Any], W: NDArray[Any], *, upper: bool = False) -> NDArray[Any]:
-    """Return the matrix product ``X @ W``, by strips that share the cores or go to the device.
-
-    If W is `upper` triangular, most of its zeros are skipped.
+    """Return the matrix product ``X @ W``, computed on all cores or on the current torch device.
 
     Parameters
     ----------
     X : ndarray of shape (n_rows, n_features)
     W : ndarray of shape (n_features, n_columns)
     upper : bool, default=False
+        Whether W is upper triangular. Most of its zeros are then skipped, which saves time.
 
     Returns
     -------
@@ -48,13 +47,14 @@ def product(X: NDArray[Any], W: NDArray[Any], *, upper: bool = False) -> NDArray
 
 
 def squared_distances(X: NDArray[Any], Z: NDArray[Any], dtype: type = np.float32) -> NDArray[Any]:
-    """Return ``‖x - z‖²`` for every row of X and of Z, len(Z)).
+    """Return the squared Euclidean distance from every row of X to every row of Z.
 
     Parameters
     ----------
     X : ndarray of shape (n_rows, n_features)
     Z : ndarray of shape (n_others, n_features)
     dtype : type, default=np.float32
+        The type in which the result is stored. It does not change the precision.
 
     Returns
     -------
@@ -71,16 +71,18 @@ def squared_distances(X: NDArray[Any], Z: NDArray[Any], dtype: type = np.float32
 
 
 def instance_kernel(X: Array, Z: Array, gamma: float, dtype: type = np.float32) -> Array:
-    """Return ``exp(-gamma ‖x - z‖²)`` for every row of X and of Z, len(Z)).
+    """Return the Gaussian kernel ``exp(-gamma ‖x - z‖²)`` between every row of X and of Z.
 
-    The result stays on the device if X is there.
+    If X is a torch tensor, so is the result, on the same device.
 
     Parameters
     ----------
     X : ndarray of shape (n_rows, n_features)
     Z : ndarray of shape (n_others, n_features)
     gamma : float
+        How fast the similarity falls with the distance.
     dtype : type, default=np.float32
+        The type in which a NumPy result is stored.
 
     Returns
     -------
@@ -107,21 +109,23 @@ def nearest_neighbors(
     k: int,
     owners: tuple[NDArray[Any], NDArray[Any]] | None = None,
 ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    """Return the squared distances to each row of X's `k` nearest rows of Z, and their positions.
-
-    Both have shape (len(X), min(k, len(Z))), nearest first. `owners` gives an integer for each row
-    of X and of Z, such as its bag; rows with one owner are infinitely far apart.
+    """Find the `k` rows of Z that are nearest to each row of X.
 
     Parameters
     ----------
     X : ndarray of shape (n_rows, n_features)
     Z : ndarray of shape (n_others, n_features)
     k : int
+        How many neighbours to find.
     owners : pair of ndarray of int, optional
+        A number for each row of X, and one for each row of Z, such as its bag. Rows with the same
+        number count as infinitely far apart, which keeps an instance from matching its own bag.
 
     Returns
     -------
     distances, positions : ndarray
+        The squared distances, and the row numbers in Z, nearest first. Both have shape (n_rows,
+        min(k, n_others)).
     """
     k = min(k, len(Z))
     distances, positions = np.empty((len(X), k)), np.empty((len(X), k), np.int64)

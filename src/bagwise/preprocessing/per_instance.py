@@ -17,17 +17,22 @@ _MOST_LAZY_VALUES = 2**25
 
 
 class PerInstance(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Pass every instance through a transformer. Bags in files are transformed as they are read.
+    """Apply a scikit-learn transformer, such as a PCA, to every instance of every bag.
+
+    Transformers expect one table, so wrap them in this to use them on bags in a `Pipeline`. Bags in
+    files are transformed as they are read.
 
     Parameters
     ----------
     transformer : scikit-learn transformer
-        Given a class or number for each bag, it is fitted to the instances of the labelled bags,
-        each with its bag's label.
+        It is cloned, and fitted to the instances of all bags as one table. If `y` has a class or
+        number for each bag, only the labelled bags are used, and each instance gets its bag's
+        label.
     max_instances : int, optional
-        Fit on a random sample of this many. The default is all, or for bags in files as many as
-        make 32 million numbers.
+        Fit on a random sample of this many instances; set it if the transformer is slow. The
+        default is all, or for bags in files as many as make 32 million numbers.
     random_state : int or None, default=0
+        Seeds that sample.
 
     Attributes
     ----------

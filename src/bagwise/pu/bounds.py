@@ -36,7 +36,7 @@ class _Test:
 
 
 def most_hidden(labelled: Floats, unlabelled: Floats, independence: float = 1.0) -> int:
-    """Bound the positives among `unlabelled`, if the `labelled` are a fair sample of positives.
+    """Bound the positives among `unlabelled`, if the `labelled` are a random sample of positives.
 
     Labelled and hidden positives are then in random order. If many were hidden, more unlabelled
     bags would outscore the labelled ones than do. `independence` is the number of groups per bag.
@@ -127,11 +127,12 @@ def _score_lower(scores: Floats, rising: Floats) -> bool:
 
 
 def stand_apart(labelled: Floats, unlabelled: Floats, independence: float = 1.0) -> bool:
-    """Tell whether the unlabelled bags that score like the labelled ones are a group of their own.
+    """Tell whether the unlabelled bags that score like the labelled ones form a separate cluster.
 
-    Marks alone cannot tell positives from the negatives' upper tail (Blanchard, Lee and Scott,
-    2010). But a tail thins out, so it is denser just below the labelled bags' scores than among
-    them. This looks, over a few windows, for fewer there than a tail that halves would have.
+    Positive labels alone cannot tell hidden positives from the negatives' upper tail (Blanchard,
+    Lee and Scott, 2010). But a tail thins out, so it is denser just below the labelled bags' scores
+    than among them. This looks, over a few windows, for fewer bags there than a tail that halves
+    would have.
     """
     for trim in (0.0, 0.1, 0.25):
         low, high = np.quantile(labelled, [trim, 1 - trim / 2])

@@ -50,6 +50,6 @@ class Folds:
         return min(len(np.unique(self.families[side])) / int(side.sum()) for side in sides)
 
     def training_masks(self, *, with_full_model: bool = False) -> list[Mask]:
-        """Mark the bags that train each fold's model. The full one is last, if wanted or needed."""
+        """Return each fold's mask of training bags, then one of all bags if wanted or needed."""
         n_models = self.of_bag.max() + 1 + (with_full_model or not self.complete)
         return [self.of_bag != fold for fold in range(n_models)]

@@ -113,9 +113,9 @@ def assess(
 
 
 def _clear_gap(labelled: Floats, unlabelled: Floats) -> float | None:
-    """Return the middle of the gap below the marks, if next to no unlabelled bag is above it.
+    """Return the middle of the gap below the known positives, if few unlabelled bags are above it.
 
-    So few cannot show that they are positive. But a threshold above them would miss new positives.
+    So few are no evidence of hidden positives. But a threshold above them would miss new positives.
     """
     lowest = np.quantile(labelled, 0.1, method="lower")
     below = unlabelled[unlabelled < lowest]
@@ -127,8 +127,9 @@ def _clear_gap(labelled: Floats, unlabelled: Floats) -> float | None:
 def checked_sigmoid(scores: Floats, is_labelled: Mask, negatives: Mask) -> tuple[float, float]:
     """Return the slope and the middle of ``P(positive | score)``, from the bags that were checked.
 
-    Checking by rank biases the marks, but not the share of hits at a given score. It leaves the
-    low scores unseen, so the lower half of the other bags is taken as negative.
+    Checking from the top of a ranking biases which positives are known, but not the share of hits
+    at a given score. It leaves the low scores unseen, so the lower half of the other bags is taken
+    as negative.
     """
     others = scores[~is_labelled]
     known = is_labelled | negatives | (scores <= np.median(others))
@@ -208,20 +209,24 @@ def scores_by_refitting(estimator: Any, bags: Bags, folds: Folds) -> Floats:
 
 
 class HeldOutPUEstimator(PUEstimator):
-    """A PU estimator that scores its training bags out of fold.
+    """The base of PU estimators that also score their own training bags, by cross-validation.
+
+    PU stands for positive and unlabelled. The held-out scores rank the unlabelled training bags
+    fairly, and show how many of them may be positive.
 
     Attributes
     ----------
     prior_ : float
         The share of positives among the unlabelled bags, as given or else estimated.
     prior_interval_ : (float, float)
-        The shares that the data makes plausible; (0, 1) unless `separable_`. It starts at 0 unless
-        the bags that score like the labelled ones stand apart from the rest.
+        The lowest and highest share that the data makes plausible; (0, 1) unless `separable_`. It
+        starts at 0 unless the bags that score like the known positives stand apart from the rest.
     held_out_scores_ : ndarray of shape (n_training_bags,)
         Each training bag's score from a model that saw neither it nor its group; above 0 means
         positive. Use these, not `decision_function`, to rank the unlabelled training bags.
     separable_ : bool
-        False when the labelled bags rank no better than chance. `fit` then warns.
+        Whether the known positives rank above the unlabelled bags by more than chance. If not,
+        `fit` warns.
     """
 
     _stored = "prior_interval_ held_out_scores_ separable_"
@@ -233,6 +238,7 @@ class HeldOutPUEstimator(PUEstimator):
         Parameters
         ----------
         n_unlabelled : int
+            The number of unlabelled training bags, which turns the share ``prior_`` into a count.
 
         Returns
         -------

@@ -27,37 +27,48 @@ from bagwise.solvers.bilevel_descent import BilevelProblem, BilevelSolution, bil
 )
 @parameterised
 class MILBLE(HeldOutPUEstimator):
-    """MILBLE, reconstructed from the prose of its paper.
+    """Learn from positive and unlabelled bags with a bi-level embedding (Tang et al. 2022).
 
-    The instances of the p labelled bags and the u whole unlabelled bags are embedded in one space,
-    where ``f = w·φ + b`` and weights a_i on the simplex minimise::
+    Every instance of the known positive bags, and each unlabelled bag as a whole, becomes a point
+    in one space. The fit takes turns at drawing a linear boundary between the two kinds of point,
+    and at moving each positive bag's weight onto its instances on the positive side. A bag scores
+    as its best instance. This is a reconstruction from the prose of the paper.
+
+    With p positive and u unlabelled bags, the score ``f = w·φ + b`` and instance weights a_i that
+    sum to 1 in each bag minimise::
 
         ½‖w‖² + (C1/p) Σ_i [Σ_j a_ij (1 - f(x_ij))₊² + γ‖a_i‖²] + (C2/u) Σ_U (f(B) - (2π - 1))₊²
 
-    A bag scores as its best instance. Time is linear in the number of instances, and only the
-    embedding of the labelled instances and unlabelled bags is held in memory.
+    Time is linear in the number of instances, and only the embedded points are held in memory.
 
     Parameters
     ----------
     prior : float, optional
-        π, the share of positives among the unlabelled bags. Estimated when omitted.
+        The share of positives among the unlabelled bags. It is estimated if omitted, but only
+        roughly, so give it if you know it. A higher prior calls more bags positive. It is π above.
     positive_cost, unlabelled_cost : float, default=10.0
         C1 and C2: what an error costs on a labelled bag, and on an unlabelled one. Larger values
         follow the training bags more closely.
     weight_penalty : float, default=1.0
-        γ. Smaller values put a labelled bag's weight on fewer instances.
+        γ above. Smaller values put a positive bag's weight on fewer instances; lower it if only a
+        few instances make a bag positive.
     embedding : {"kernel", "minimax"}, default="kernel"
-        "kernel" maps an instance to its Gaussian similarities to landmarks, and a bag to their
-        mean. "minimax" is the paper read literally: [x; x] and [min; max].
+        How instances and bags become points. "kernel" describes an instance by its Gaussian
+        similarities to a sample of instances, called landmarks, and a bag by the mean of those.
+        "minimax" is the paper read literally, and ranks worse: an instance is its features twice
+        over, and a bag is each feature's minimum and maximum.
     n_landmarks : int, default=200
-        How many instances of the labelled bags the kernel embedding compares with. More can
+        How many instances of the positive bags the kernel embedding compares with. More can
         describe a more varied positive class, and take more time and memory.
     scaling : {"auto", "centred", "floored"}, default="auto"
-        How features are put on one scale; see `bagwise.embedding.scaling.Scaler`.
+        How features are put on one scale, so that raw values work. "centred" keeps their relative
+        sizes, and suits features in one unit. "floored" evens out their spreads, and suits mixed
+        units. "auto" chooses by how far the spreads differ.
     max_iter : int, default=100
-        The most rounds of a gradient step and new weights.
+        The most rounds of a gradient step and new weights. Raise it if ``objective_history_`` is
+        still falling at the end.
     tol : float, default=0.0001
-        Stop when a round lowers the objective by less than this share.
+        Stop when a round lowers the objective by less than this share. Smaller values run longer.
     random_state : int, default=0
         Fixes the choice of landmarks and folds.
 
@@ -72,7 +83,8 @@ class MILBLE(HeldOutPUEstimator):
     threshold_ : float
         The score that a share `prior_` of the unlabelled training bags exceed.
     prior_, prior_interval_, held_out_scores_, separable_
-        See `~bagwise.pu.held_out.HeldOutPUEstimator`.
+        The share of positives and its plausible range, the training bags' held-out scores, and
+        whether those beat chance. See `~bagwise.pu.held_out.HeldOutPUEstimator`.
 
     See Also
     --------

@@ -21,19 +21,21 @@ _TAIL = 0.025
 
 @dataclass(frozen=True)
 class Posterior:
-    """What the marks say of the hidden positives, if the chance of being one is a sigmoid.
+    """The posterior of the share of hidden positives, if P(positive | score) is a sigmoid.
 
-    Marks grow more frequent with the score, and that levels off where hidden positives crowd the
-    top. A few marks leave room for many sigmoids, so all are averaged by their likelihood. Before
-    the marks are seen, there may well be no hidden positive, and any other share is alike.
+    Known positives grow more frequent with the score, and that levels off where hidden positives
+    crowd the top. A few known positives leave room for many sigmoids, so all are averaged by their
+    likelihood. The prior gives a fixed chance to there being no hidden positive, and is uniform
+    over the other shares.
 
     Attributes
     ----------
     share : float
         The median share of positives among the unlabelled bags.
     chances : ndarray of shape (n_unlabelled,)
-        That each is positive.
+        The probability that each is positive.
     chance_of_none : float
+        The probability that none is.
     """
 
     share: float

@@ -54,34 +54,45 @@ _MOST_SHRINKAGE = 0.45  # a bag that is called positive must still be likelier s
 class PUClassifier(Head, HeldOutPUEstimator):
     """Find the positives among unlabelled bags, given a few bags that are known to be positive.
 
-    Eight members compare a bag with the labelled ones as a whole, or look for the key instances
-    that they share. Their out-of-fold scores decide how much each counts, how many unlabelled bags
-    may be positive, and the threshold. Time and memory are linear in the data, and lazy bags are
-    read a block at a time.
+    A bag is a set of feature vectors, called instances, with one label for the whole set. PU stands
+    for positive and unlabelled: no bag need be known to be negative. To rank the unlabelled
+    training bags themselves, sort them by ``held_out_scores_``.
+
+    An ensemble of eight models compares a bag with the known positives as a whole, or looks for the
+    key instances that they have in common. Cross-validation decides how much each model counts, how
+    many unlabelled bags may be positive, and the threshold. Time and memory are linear in the data,
+    and bags in files are read a few at a time.
 
     Parameters
     ----------
     prior : float, optional
-        The share of positives among the unlabelled bags. Estimated when omitted. It moves the
-        threshold and the probabilities, not the ranking of bags of like size.
+        The share of positives among the unlabelled bags. It is estimated if omitted, but only
+        roughly, so give it if you know it. A higher prior calls more bags positive. It moves the
+        threshold and the probabilities, but not the ranking of bags of similar size.
     penalty : float, default=0.2
-        How strongly the ridge regressions are shrunk. Raise it if the marks are few or doubtful.
+        How strongly the ridge regressions inside the model are regularised. Larger values give
+        smoother scores. Raise it if the known positives are few, or some may be wrong.
     n_landmarks : int, default=2048
-        The most training instances that the model keeps, as reference bags.
+        The most training instances that the model keeps to compare bags with. More describe varied
+        data better, but are slower and make the model larger.
     random_state : int, default=0
+        Seeds the inner folds and all sampling. An integer gives the same result on every run.
     device : str or None, default=None
-        A torch device, such as "cuda", for the heavy products.
+        A torch device, such as "cuda", for the large matrix products. It needs the ``torch`` extra,
+        and is meant for large data. None uses NumPy on the CPU.
 
     Attributes
     ----------
     shares_ : ndarray of shape (n_members,)
-        What each member's score is multiplied by.
+        The weight of each model in the ensemble, in the order of ``stack_.members``.
     instance_say_ : float
-        From 0 to 1, how far the answer rests on the members that look for single instances.
+        From 0 to 1, how far the answer rests on single instances and not on the bag as a whole.
     threshold_ : float
-        What is taken from their sum to give `decision_function`.
+        What is subtracted from the ensemble's score, so that `decision_function` is above 0 for a
+        positive bag.
     prior_, prior_interval_, held_out_scores_, separable_
-        See `~bagwise.pu.held_out.HeldOutPUEstimator`.
+        The share of positives and its plausible range, the training bags' held-out scores, and
+        whether those beat chance. See `~bagwise.pu.held_out.HeldOutPUEstimator`.
 
     See Also
     --------
@@ -133,13 +144,19 @@ class PUClassifier(Head, HeldOutPUEstimator):
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            The training bags. Each has a row for each of its instances, and a column for each
+            feature. Bags may differ in their number of rows.
         y : array of shape (n_bags,)
             1 or True for the known positives; 0, -1 or False for the rest.
         groups : array of shape (n_bags,), optional
-            Bags of one group stay together in every inner split. The default is ``bags.groups``.
+            Which bags have one source, such as a patient. Bags of one group are held out together
+            when the model tests itself, so that it does not overrate its answers for new groups.
+            The default is ``bags.groups``.
         negatives : array of bool of shape (n_bags,), optional
-            The bags known to be negative. With it, even if it marks none, the positives are not
-            taken for a fair sample, and `prior_` is a share of the bags that are neither.
+            True for the bags that were checked and found to be negative. Give it, even if it is all
+            False, when the positives were found by reading down a ranking: the estimates then no
+            longer assume that they are a random sample of all positives. `prior_` becomes the share
+            of positives among the bags that have not been checked.
 
         Returns
         -------
@@ -179,10 +196,12 @@ class PUClassifier(Head, HeldOutPUEstimator):
         Parameters
         ----------
         scores : array of shape (n_bags,)
+            Values on the scale of `decision_function`.
 
         Returns
         -------
         ndarray of shape (n_bags, 2)
+            The probabilities of negative and of positive.
         """
         positive = expit(self.slope_ * scores)
         positive -= self.probability_shrinkage_ * np.maximum(2 * positive - 1, 0)
@@ -294,7 +313,7 @@ class PUClassifier(Head, HeldOutPUEstimator):
 
 
 def _targets(is_labelled: Mask, negatives: Mask | None) -> Targets:
-    """Count a marked bag once, and a rejected one as much, until those outweigh the marked."""
+    """Weigh a known positive 1, and a rejected bag as much until those outweigh the positives."""
     is_rejected = np.zeros_like(is_labelled) if negatives is None else negatives
     strata = np.select([is_labelled, is_rejected], [_POSITIVE, _REJECTED], _UNLABELLED)
     n_unlabelled, n_marked, n_rejected = np.bincount(strata, minlength=3)
@@ -315,7 +334,7 @@ def _likeliest_slope(scores: Floats, is_labelled: Mask, prior: float) -> float:
     """Fit ``P(positive) = sigmoid(slope · score)`` with no negative labels.
 
     If the labelled bags are a random sample of the positives, a bag's odds of being labelled are
-    its probability of being positive, times p / (uπ). That is a likelihood for the marks.
+    its probability of being positive, times p / (uπ). That gives a likelihood for `is_labelled`.
     """
     log_ratio = np.log(is_labelled.sum() / max(prior * np.sum(~is_labelled), 0.5))
     signs = np.where(is_labelled, 1.0, -1.0)

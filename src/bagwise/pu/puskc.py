@@ -31,26 +31,33 @@ _ADVICE = "`PUClassifier` takes time and memory in proportion to the data."
 )
 @parameterised
 class PUSKC(HeldOutPUEstimator):
-    """PU-SKC, the positive-unlabelled set kernel classifier.
+    """A kernel classifier for positive and unlabelled bags (PU-SKC; Bao et al. 2018).
 
-    A bag is its statistic s = [min; max], and φ its kernel to every training bag. The scorer
-    ``g = α·φ + b`` minimises ``(λ/2)‖α‖² - π mean_P g + mean_U max(0, (1 + g)/2, g)``.
-    Memory is quadratic in the number of bags, and time cubic.
+    Each bag is summarised by the minimum and maximum of each feature. There are no negative bags to
+    learn from, so the loss on them is worked out from the unlabelled bags, less the part that is
+    due to the positives among those. Memory grows with the square of the number of bags, and time
+    with the cube.
+
+    With s a bag's summary and φ its kernel to every training bag, the score ``g = α·φ + b``
+    minimises ``(λ/2)‖α‖² - π mean_P g + mean_U max(0, (1 + g)/2, g)``.
 
     Parameters
     ----------
     prior : float, optional
-        π, the share of positives among the unlabelled bags. Estimated when omitted.
+        The share of positives among the unlabelled bags. It is estimated if omitted, but only
+        roughly, so give it if you know it. A higher prior calls more bags positive. It is π above.
     variant : {"gaussian", "authors"}, default="gaussian"
-        "gaussian" has the kernel ``exp(-‖s - s'‖² / 2)`` on centred s of mean squared norm 1, and
-        calls a share π of the unlabelled bags positive. "authors" is the paper's: the kernel
-        ``(s·s' + 1)^degree`` on s as given, and positive where g > 0.
+        "gaussian" scales the summaries, uses the kernel ``exp(-‖s - s'‖² / 2)``, and calls a share
+        π of the unlabelled bags positive. Use "authors" to reproduce the paper: the kernel
+        ``(s·s' + 1)^degree`` on unscaled summaries, and positive where g > 0.
     penalty : float, optional
-        λ. The default is 0.01; for "authors", the best of 1, 1e-3 and 1e-6 in cross-validation.
+        λ above. Larger values give smoother scores; raise it if the model overfits. The default is
+        0.01, or for "authors" the best of 1, 1e-3 and 1e-6 in cross-validation.
     degree : int, optional
-        For "authors". The default is the best of 1, 2 and 3 in cross-validation.
+        The degree of the "authors" kernel. Higher ones allow a more curved boundary. The default is
+        the best of 1, 2 and 3 in cross-validation.
     random_state : int, default=0
-        Fixes the folds.
+        Shuffles the folds of the cross-validation.
 
     Attributes
     ----------
@@ -61,8 +68,10 @@ class PUSKC(HeldOutPUEstimator):
     objective_history_ : ndarray
         The best objective so far at each iteration of the final fit.
     threshold_ : float
+        What is subtracted from g to give `decision_function`.
     prior_, prior_interval_, held_out_scores_, separable_
-        See `~bagwise.pu.held_out.HeldOutPUEstimator`.
+        The share of positives and its plausible range, the training bags' held-out scores, and
+        whether those beat chance. See `~bagwise.pu.held_out.HeldOutPUEstimator`.
 
     See Also
     --------

@@ -41,12 +41,13 @@ _MOST_WITH_SIMILAR = 5000  # naming every bag's neighbours would take quadratic 
 
 @dataclass(frozen=True)
 class Ranking:
-    """The unlabelled bags, best first.
+    """The unlabelled bags in order, the likeliest to be positive first.
 
     Attributes
     ----------
     table : dict of str to array
-        The columns that ``bagwise find`` writes.
+        A row for each bag, best first. Its columns, which ``bagwise find`` writes, include "bag"
+        (the id), "prediction" and "score".
     positions : array of shape (n_unlabelled,)
         Where each row's bag is in the input.
     summary : str
@@ -89,23 +90,28 @@ def rank_unlabelled(
     label: str = "positive",
     random_state: int | None = 0,
 ) -> Ranking:
-    """Rank the unlabelled bags by out-of-fold score, and say how many can be positive.
+    """Find more bags like the known positives: rank the others, and say how many can be positive.
 
-    The top bags are called positive, and the rest "unlikely", only if `prior` is given or the top
-    ones form a group of their own. Otherwise all are "undecided".
+    Each bag is scored by a model that was not trained on it. The top bags are called positive, and
+    the rest "unlikely", only if `prior` is given or a clear gap sets the top ones apart. Otherwise
+    all are "undecided", and only their order counts.
 
     Parameters
     ----------
     bags : Bags, list of 2-D arrays, or 3-D array
+        All the bags, known positives included.
     y : array of shape (n_bags,)
         1 or True for the known positives; 0, -1 or False for the rest.
     negatives : array of bool of shape (n_bags,), optional
-        The bags that were checked and rejected. They teach the model, and are not ranked. Every
-        checked bag must be marked, either here or in `y`.
+        True for the bags that were checked and rejected. They teach the model, and are not ranked.
+        For the advice on when to stop to hold, every checked bag must be given, either here or in
+        `y`.
     estimator : PU estimator, optional
-        The default is `PUClassifier`. It is cloned.
+        The method that scores the bags, such as ``MILBLE()``. The default is `PUClassifier`. It is
+        cloned, so yours is not changed.
     prior : float, optional
-        The share of positives among the unlabelled bags. The default is the estimator's own.
+        The share of positives among the unlabelled bags, if you know it. That top share is then
+        called positive. By default the estimator's own prior or estimate is used.
     label : str, default="positive"
         What the table calls a positive.
     random_state : int, default=0

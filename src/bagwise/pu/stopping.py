@@ -23,9 +23,12 @@ _MOST_POINTS = 1000
 class Progress:
     """How far a search has come, and how much reading is left.
 
+    A bag that was read is a hit if it is positive, and otherwise a rejection.
+
     Attributes
     ----------
     n_hits, n_rejected, n_unread : int
+        How many bags are hits, how many were rejected, and how many nobody has read.
     read_next : int
         How many more must be read, from the top and without a hit, before the search can stop.
         Until 25 have been rejected, it is how far down the known hits would have ranked.

@@ -26,15 +26,16 @@ def _classifier_explains(wrapper: "UnlabelledAsNegative") -> bool:
 @stored("UnlabelledAsNegative", "classifier_")
 @parameterised
 class UnlabelledAsNegative(PUEstimator):
-    """Train a closed-set classifier as if every unlabelled bag were negative.
+    """A baseline that trains an ordinary classifier as if every unlabelled bag were negative.
 
     This is how the MILBLE paper's comparison methods are run. The ranking is often useful, but the
-    hidden positives are taught as negatives, so `predict` finds too few.
+    positives among the unlabelled bags are taught as negatives, so `predict` finds too few.
 
     Parameters
     ----------
     classifier : closed-set estimator, optional
-        The default is ``BagClassifier()``.
+        Any of bagwise's classifiers for known classes, such as ``MiGraph()``. It is cloned. The
+        default is ``BagClassifier()``.
 
     Attributes
     ----------
@@ -68,16 +69,19 @@ class UnlabelledAsNegative(PUEstimator):
 
     @available_if(_classifier_explains)
     def instance_scores(self, bags: Any, label: Any = None) -> list[Floats]:
-        """Return one array per bag: each instance's evidence for positive, or else for `label`.
+        """Score each instance by its evidence that its bag is positive.
 
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            Bags with the same features as the training bags.
         label : label, optional
+            One of ``classes_``. The negative one reverses the sign of the scores.
 
         Returns
         -------
         list of ndarray of shape (n_instances,)
+            One array for each bag, in the order of its rows.
         """
         return super().instance_scores(bags, label)
 

@@ -33,32 +33,48 @@ _LARGEST_LOG = 700.0
 @stored("BagRegressor", "centre_ errors_ held_out_r2_ error_scale_ log_shift_ lowest_")
 @parameterised
 class BagRegressor(RegressorMixin, NumberHead):
-    """Predict a number for each bag, with an interval. `y` is NaN or None where not known.
+    """Predict a number for each bag, with an interval around it.
 
-    It mixes `BagClassifier`'s members with a ridge on each bag's sums, for targets that grow with
-    the bag, and with trees on its pooled features. Positive labels with a long upper tail are also
-    learned as logs, and the scale with the smaller held-out errors is kept. If no label is below 0,
-    no prediction or interval is.
+    A bag is a set of feature vectors, called instances, with one label for the whole set. Here that
+    label is a number, or NaN or None where it is not known.
+
+    The ensemble is that of `BagClassifier`, with two more models: a ridge regression on each bag's
+    sums, for targets that grow with the size of the bag, and trees on its summary statistics. If
+    the targets are positive and have a long upper tail, their logs are learned too, and the version
+    with the smaller held-out error is kept. If no training target is negative, no prediction or
+    interval is.
 
     Parameters
     ----------
     penalty : "auto" or float, default="auto"
-        The ridge penalty. With "auto", each ridge takes the one with the least held-out error.
+        How strongly the ridge regressions inside the model are regularised. Larger values give
+        smoother scores, which helps with few bags or noisy labels. Smaller ones follow the training
+        bags more closely. With "auto", each regression takes the one of 0.003, 0.03, 0.3 and 3 with
+        the least error on held-out bags, so there is seldom a need to set it.
     landmarks : "auto", bool or int, default="auto"
-        Whether to take the linear-time path, or its number of landmarks; see `OpenSetClassifier`.
+        Whether to compare instances with a fixed number of typical points, called landmarks, and
+        not with every training instance. That is approximate, but its time grows only linearly with
+        the data. "auto" does so above 10,000 instances or 2,500 bags. True uses 640 landmarks, and
+        an integer that many: more are slower and keep more detail. False compares all instances,
+        however many there are.
     random_state : int or None, default=0
+        Seeds the inner folds, the trees and all sampling. An integer gives the same result on every
+        run.
     device : str or None, default=None
-        A torch device, such as "cuda", for the heavy products.
+        A torch device, such as "cuda", for the large matrix products. It needs the ``torch`` extra,
+        and is meant for large data. None uses NumPy on the CPU.
 
     Attributes
     ----------
     held_out_r2_ : float
-        Of the training bags, each predicted without its group.
+        R² on the training bags, each predicted by a model that saw neither it nor its group. It
+        estimates R² on new bags.
     log_shift_ : float or None
-        None unless logs were learned. Then it takes a predicted log to the log of the mean, and
-        instance scores are changes of the log.
+        None unless the logs of the targets were learned. Then it is added to a predicted log before
+        the exponential, so that predictions are means, and `instance_scores` are changes of the
+        log.
     shares_ : ndarray
-        Each member's part in the mixture.
+        The weight of each model in the ensemble, in the order of ``stack_.members``.
 
     See Also
     --------
@@ -82,14 +98,19 @@ class BagRegressor(RegressorMixin, NumberHead):
     task = "regression"
 
     def fit(self, bags: Any, y: Any, groups: ArrayLike | None = None) -> Self:
-        """Learn from the bags that have a target; the others are left out and counted.
+        """Learn from the bags that have a target. The others are left out, with a warning.
 
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            The training bags. Each has a row for each of its instances, and a column for each
+            feature. Bags may differ in their number of rows.
         y : array of shape (n_bags,)
+            A number for each bag, or NaN or None where it is not known.
         groups : array of shape (n_bags,), default=bags.groups
-            Bags of one group stay together in every inner split.
+            Which bags have one source, such as a patient. Bags of one group are held out together
+            when the model tests itself, so that it does not overrate its answers for new groups.
+            The default is ``bags.groups``.
 
         Returns
         -------
@@ -109,20 +130,25 @@ class BagRegressor(RegressorMixin, NumberHead):
         return self
 
     def predict_interval(self, bags: Any, coverage: float = 0.9) -> Floats:
-        """Return ranges that hold the true value for a share `coverage` of bags from new groups.
+        """Return a range for each bag that is likely to hold its true value.
 
-        They are wider where held-out errors were larger, judged by a bag's prediction and size,
-        and are set by a conformal quantile. They are infinite if there were too few training bags
-        or groups to keep that promise; a warning then gives the number needed.
+        The ranges are set from the errors on held-out training bags (conformal prediction), and
+        hold on average for bags from new groups. They are wider for predictions and bag sizes at
+        which those errors were larger. They are infinite if there were too few training bags or
+        groups for the `coverage`; a warning then gives the number needed.
 
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            Bags with the same features as the training bags.
         coverage : float, default=0.9
+            The share of new bags whose interval should hold the true value. A higher share gives
+            wider intervals, and needs more training bags.
 
         Returns
         -------
         ndarray of shape (n_bags, 2)
+            The lower and the upper end.
         """
         _check_coverage(coverage)
         predictions, sizes = self.predict(bags), as_bags(without_copy(bags)).sizes
@@ -133,14 +159,17 @@ class BagRegressor(RegressorMixin, NumberHead):
     def intervals_around(
         self, predictions: Floats, sizes: Positions, coverage: float = 0.9
     ) -> Floats:
-        """Return what `predict_interval` does, from the results of `predict`.
+        """Return what `predict_interval` does, without scoring the bags again.
 
         Parameters
         ----------
         predictions : array of shape (n_bags,)
+            What `predict` returned.
         sizes : array of shape (n_bags,)
             The number of instances in each bag.
         coverage : float, default=0.9
+            The share of new bags whose interval should hold the true value. A higher share gives
+            wider intervals, and needs more training bags.
 
         Returns
         -------
@@ -159,6 +188,7 @@ class BagRegressor(RegressorMixin, NumberHead):
         Parameters
         ----------
         coverage : float, default=0.9
+            As in `predict_interval`.
 
         Returns
         -------
@@ -185,8 +215,11 @@ class BagRegressor(RegressorMixin, NumberHead):
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            Bags with the same features as the training bags.
         y : array of shape (n_bags,)
+            The true numbers, with NaN or None where they are not known.
         sample_weight : array of shape (n_bags,), optional
+            How much each bag counts. By default all count alike.
 
         Returns
         -------

@@ -20,32 +20,49 @@ from bagwise.solvers import hazards
 @stored("BagSurvival", "event_times_ baseline_hazard_ last_time_ held_out_c_index_")
 @parameterised
 class BagSurvival(NumberHead):
-    """Predict each bag's risk and survival curve from right-censored times.
+    """Predict how soon an event, such as a relapse, happens for each bag.
 
-    `y` is a structured array or data frame of ``event`` and ``time``, as in scikit-survival.
-    `BagRegressor`'s members regress the martingale residuals, and a Cox model of their held-out
-    score gives the risk: `predict` returns the log of the hazard ratio to a usual bag.
+    A bag is a set of feature vectors, called instances, with one label for the whole set. Here that
+    label is a time and whether the event was seen. If it was not, the time is when follow-up ended,
+    and is called censored. In `fit`, `y` is a structured array or data frame with the fields
+    ``event`` and ``time``, as in scikit-survival.
+
+    `predict` returns a risk, which is higher for an earlier event: the log of the hazard ratio to a
+    typical bag. `predict_survival` returns survival curves. The ensemble of `BagRegressor` learns
+    the martingale residuals, which say how much earlier each event came than expected, and a Cox
+    model turns its held-out scores into risks.
 
     Parameters
     ----------
     penalty : "auto" or float, default="auto"
-        The ridge penalty. With "auto", each ridge takes the one with the least held-out error.
+        How strongly the ridge regressions inside the model are regularised. Larger values give
+        smoother scores, which helps with few bags or noisy labels. Smaller ones follow the training
+        bags more closely. With "auto", each regression takes the one of 0.003, 0.03, 0.3 and 3 with
+        the least error on held-out bags, so there is seldom a need to set it.
     landmarks : "auto", bool or int, default="auto"
-        Whether to take the linear-time path, or its number of landmarks; see `OpenSetClassifier`.
+        Whether to compare instances with a fixed number of typical points, called landmarks, and
+        not with every training instance. That is approximate, but its time grows only linearly with
+        the data. "auto" does so above 10,000 instances or 2,500 bags. True uses 640 landmarks, and
+        an integer that many: more are slower and keep more detail. False compares all instances,
+        however many there are.
     random_state : int or None, default=0
+        Seeds the inner folds, the trees and all sampling. An integer gives the same result on every
+        run.
     device : str or None, default=None
-        A torch device, such as "cuda", for the heavy products.
+        A torch device, such as "cuda", for the large matrix products. It needs the ``torch`` extra,
+        and is meant for large data. None uses NumPy on the CPU.
 
     Attributes
     ----------
     event_times_, baseline_hazard_ : ndarray
-        The cumulative hazard of a bag of risk 0 at each time of an event.
+        The times of the training events, and the cumulative hazard at each for a bag of risk 0.
     last_time_ : float
         The longest follow-up.
     held_out_c_index_ : float
-        Of the training bags, each scored without its group.
+        The C-index (see `score`) of the training bags, each scored by a model that saw neither it
+        nor its group.
     shares_ : ndarray
-        Each member's part in the mixture.
+        The weight of each model in the ensemble, in the order of ``stack_.members``.
 
     See Also
     --------
@@ -79,7 +96,9 @@ class BagSurvival(NumberHead):
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            Bags with the same features as the training bags.
         times : array of shape (n_times,)
+            The times to ask about, in the unit of the training times.
 
         Returns
         -------
@@ -88,12 +107,14 @@ class BagSurvival(NumberHead):
         return self.survival_at(self.predict(bags), times)
 
     def survival_at(self, risks: Floats, times: ArrayLike) -> Floats:
-        """Return what `predict_survival` does, from the results of `predict`.
+        """Return what `predict_survival` does, without scoring the bags again.
 
         Parameters
         ----------
         risks : array of shape (n_bags,)
+            What `predict` returned.
         times : array of shape (n_times,)
+            The times to ask about, in the unit of the training times.
 
         Returns
         -------
@@ -108,9 +129,13 @@ class BagSurvival(NumberHead):
     def score(self, bags: Any, y: Any) -> float:
         """Return Harrell's C-index on the bags that have a target.
 
+        It is the share of comparable pairs in which the bag with the earlier event has the higher
+        risk. Guessing gives 0.5, and the best is 1.
+
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            Bags with the same features as the training bags.
         y : structured array or data frame
             As in `fit`.
 

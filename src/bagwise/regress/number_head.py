@@ -38,8 +38,9 @@ class NumberHead(TargetHead):
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            Bags with the same features as the training bags.
         label : None, optional
-            Not used.
+            Must be None. It is there so that all estimators can be called alike.
 
         Returns
         -------

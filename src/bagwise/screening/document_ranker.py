@@ -35,7 +35,7 @@ def has_embedding(bags: Bags) -> bool:
 
 @dataclass(frozen=True)
 class _Whitening:
-    """Evens out an embedding's directions halfway, so that a few broad themes do not rule it."""
+    """Partial whitening of an embedding, so that a few broad themes do not dominate it."""
 
     centre: Floats
     matrix: Floats
@@ -169,7 +169,7 @@ class PassageScorer:
         return f"Records are ranked on {'their words' if self.whitening is None else both}."
 
     def instance_scores(self, bags: Bags, label: Any = None) -> list[Floats]:
-        """Return one array for each document: how far each passage speaks for a hit."""
+        """Return one array for each document: each passage's evidence that it is a hit."""
         if (texts := texts_of(bags)) is None:
             raise ValueError("Give bags that were read from documents: their text is needed.")
         spans = zip(bags.bag_index, bags.origins["start"], bags.origins["end"], strict=True)

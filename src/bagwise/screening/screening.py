@@ -37,14 +37,19 @@ class Screening:
     Parameters
     ----------
     bags : Bags, list of 2-D arrays, or 3-D array
-        Documents must come straight from `read_bags` or an encoder: a bag file holds no words.
+        The whole pile, such as the records of a literature search. Documents must come straight
+        from `read_bags` or an encoder, because a saved file of bags does not hold their words.
     estimator : PU estimator, optional
-        Rank with this instead, whatever the bags are.
+        Rank with this estimator for positive and unlabelled bags, such as ``MILBLE()``, in place of
+        the default. It sees only the features, even of documents.
     prior : float, optional
-        The share of hits among the unread bags, if you know it. That top share is called hits.
+        The share of hits among the unread bags, if you know it. The ranking's table then calls that
+        top share hits.
     label : str, default="positive"
         What the ranking's table calls a hit.
     random_state : int, default=0
+        Seeds the default `PUClassifier`, and any folds. The ranking of documents by their words
+        does not depend on it.
 
     Attributes
     ----------
@@ -117,6 +122,7 @@ class Screening:
         Parameters
         ----------
         positions : int or array of int
+            Where the bags are in `bags`.
         """
         checked = self._checked(positions)
         self.is_hit[checked] = self.is_rejected[checked] = False
@@ -160,6 +166,7 @@ class Screening:
         Parameters
         ----------
         positions : array of int
+            Where the bags are in `bags`.
 
         Returns
         -------
