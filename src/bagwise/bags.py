@@ -159,11 +159,14 @@ class Bags:
         """
         names = next((part.feature_names for part in parts if part.feature_names), None)
         if len(widths := {part.n_features for part in parts}) != 1:
-            raise ValueError(f"The parts must have one number of features, not {sorted(widths)}.")
+            raise ValueError(
+                f"The parts must have one number of features to be joined, not {sorted(widths)}."
+            )
         for key, what in FEATURE_MAKERS.items():
             if len(makers := {part.provenance.get(key) for part in parts} - {None}) > 1:
                 raise ValueError(
-                    f"The parts come from different {what}s: {sorted(map(str, makers))}."
+                    f"The parts come from different {what}s: {sorted(map(str, makers))}. Their "
+                    "features cannot be compared, so extract them all in the same way."
                 )
         parts = [part.with_features(names) if names else part for part in parts]
         first, has_groups = parts[0], any(part.groups is not None for part in parts)
@@ -238,7 +241,7 @@ class Bags:
         return self.with_instances(self.instances) if self.is_lazy else self
 
     def detached(self) -> Bags:
-        """Return a private copy of the instances alone, without ids or groups, for a model to keep."""
+        """Return a copy of the instances alone, without ids or groups, for a model to keep."""
         if self._is_detached:
             return self
         bags = Bags.from_matrix(np.array(self.instances), self.offsets)
@@ -280,7 +283,10 @@ class Bags:
     def with_instances(self, instances: Any) -> Bags:
         """Return the same bags with `instances` as their rows, which are not checked for NaN."""
         if instances.ndim != 2 or instances.shape[0] != self.n_instances:
-            raise ValueError(f"Expected {self.n_instances} rows, got shape {instances.shape}.")
+            raise ValueError(
+                f"The matrix must have {self.n_instances} rows, one for each instance, but has "
+                f"shape {instances.shape}."
+            )
         names = self.feature_names if instances.shape[1] == self.n_features else None
         bags = Bags.__new__(Bags)._hold(instances, (), self.sizes, instances.shape[1])
         return bags._describe(**self._description(feature_names=names))
@@ -340,7 +346,7 @@ class Bags:
         if self.n_features != model.n_features_in_:
             raise ValueError(
                 f"These bags have {self.n_features} features, but the model was fitted on "
-                f"{model.n_features_in_}."
+                f"{model.n_features_in_}. Give them the same features as in training."
             )
         return bags
 
@@ -422,7 +428,8 @@ class Bags:
         expected = (int(self.offsets[position + 1] - self.offsets[position]), self.n_features)
         if matrix.shape != expected:
             raise ValueError(
-                f"{name} now has shape {matrix.shape}, but had {expected} when listed."
+                f"{name} now has shape {matrix.shape}, but had {expected} when listed. If its file "
+                "has changed, read the data again."
             )
         check_finite(matrix, np.array([0, len(matrix)]), self.ids[[position]], self.feature_names)
         return matrix
@@ -478,11 +485,11 @@ def as_bags(bags: Any) -> Bags:
 
 def without_copy(bags: Any) -> Any:
     """Wrap a large list of arrays as lazy bags, for one call that reads a few at a time."""
-    is_plain = isinstance(bags, list | tuple) and all(
+    is_list_of_arrays = isinstance(bags, list | tuple) and all(
         isinstance(bag, np.ndarray) and bag.ndim == 2 and bag.shape[1] == bags[0].shape[1]
         for bag in bags
     )
-    if not is_plain or sum(bag.size for bag in bags) <= 8 * BLOCK_VALUES:
+    if not is_list_of_arrays or sum(bag.size for bag in bags) <= 8 * BLOCK_VALUES:
         return bags
     loaders = [partial(np.asarray, bag) for bag in bags]
     return Bags.from_loaders(loaders, [len(bag) for bag in bags], bags[0].shape[1])

@@ -37,7 +37,11 @@ def check_memory(n_bytes: float, what: str, advice: str = "") -> None:
     """Raise a ValueError if `what` would need more than `memory_limit`."""
     chosen = _chosen_limit()
     if n_bytes > (limit := chosen if n_bytes < _NEVER_CAPPED else memory_limit()):
-        cause = f"{LIMIT_VARIABLE} sets it" if limit == chosen else "a cgroup or ulimit caps it"
+        cause = (
+            f"{LIMIT_VARIABLE} sets it"
+            if limit == chosen
+            else "a cgroup or ulimit caps it, as in a container or a cluster job"
+        )
         raise TooLargeError(
             f"{what} needs about {n_bytes / 1e9:,.1f} GB of memory, and the limit here is "
             f"{limit / 1e9:,.1f} GB ({cause}). {advice}".strip()
@@ -57,7 +61,9 @@ def _chosen_limit() -> float:
         try:
             return float(setting) * 1e9
         except ValueError:
-            raise ValueError(f"{LIMIT_VARIABLE} must be a number, not {setting!r}.") from None
+            raise ValueError(
+                f"{LIMIT_VARIABLE} must be a number of gigabytes, not {setting!r}."
+            ) from None
     return _USABLE_SHARE * float(psutil.virtual_memory().total)
 
 

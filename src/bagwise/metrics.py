@@ -208,13 +208,15 @@ def label_ranking_precisions(truth: ArrayLike, scores: ArrayLike) -> np.ndarray:
     ndarray of shape (n_bags,)
         NaN for a bag that is not known to have any label.
     """
-    marks, order = np.asarray(truth, float), -np.asarray(scores, float)
+    has_label, order = np.asarray(truth, float), -np.asarray(scores, float)
     among_known, among_true = (
         rankdata(np.where(counts, order, np.inf), "max", axis=1)
-        for counts in (~np.isnan(marks), marks == 1)
+        for counts in (~np.isnan(has_label), has_label == 1)
     )
-    n_true = (marks == 1).sum(axis=1)
-    return ((marks == 1) * among_true / among_known).sum(axis=1) / np.where(n_true, n_true, np.nan)
+    n_true = (has_label == 1).sum(axis=1)
+    return ((has_label == 1) * among_true / among_known).sum(axis=1) / np.where(
+        n_true, n_true, np.nan
+    )
 
 
 def final_estimator(model: Any) -> tuple[Any, Callable[[Any], Any]]:

@@ -114,5 +114,5 @@ def _as_text(values: NDArray[Any]) -> NDArray[Any]:
 def _no_number(name: str, values: NDArray[Any], ids: NDArray[np.str_], at: int) -> ValueError:
     return ValueError(
         f"The covariate {name!r} holds numbers, but bag {str(ids[at])!r} has "
-        f"{values.tolist()[at]!r}."
+        f"{values.tolist()[at]!r}. Replace it with a finite number."
     )

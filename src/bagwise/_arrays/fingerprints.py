@@ -26,9 +26,8 @@ def fingerprint_bags(
     by_row = np.empty(len(instances), "<u8")
     for rows in row_runs(len(instances), _VALUES_IN_CACHE // instances.shape[1]):
         with np.errstate(over="ignore"):
-            values: NDArray[Any] = (
-                np.ascontiguousarray(instances[rows], precision) + 0
-            )  # -0.0 becomes 0.0
+            # Adding 0 turns -0.0 into 0.0.
+            values: NDArray[Any] = np.ascontiguousarray(instances[rows], precision) + 0
         by_row[rows] = np.einsum("ij,j->i", values.view(np.uint32), factors)
     return hash_arrays(np.sort(by_row[start:stop]) for start, stop in pairwise(offsets))
 

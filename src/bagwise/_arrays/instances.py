@@ -70,14 +70,19 @@ def stack_bags(
 ) -> tuple[NDArray[Any], NDArray[np.int64], list[str] | None]:
     """Return the bags' rows as one matrix, their sizes, and their column names if they have any."""
     if hasattr(bags, "columns"):
-        raise ValueError(f"Got one table. Use Bags.from_frame(table), or pass {_EXPECTED}.")
+        raise ValueError(
+            "This is one table, where a list of bags was expected. Use Bags.from_frame(table), or "
+            f"pass {_EXPECTED}."
+        )
     if getattr(bags, "ndim", None) == 2:
         raise ValueError(
-            f"Got one 2-D array where a list of bags was meant. Pass {_EXPECTED}: "
-            "[X] if it is one bag, or X[:, None, :] if each row is a bag."
+            f"This is one 2-D array, where a list of bags was expected. Pass {_EXPECTED}: [X] if "
+            "it is one bag, or X[:, None, :] if each row is a bag."
         )
     if isinstance(bags, str | PathLike | Mapping) or not isinstance(bags, Iterable):
-        raise ValueError(f"Expected {_EXPECTED}, got {type(bags).__name__}. read_bags reads files.")
+        raise ValueError(
+            f"Expected {_EXPECTED}, got {type(bags).__name__}. To read a file, use read_bags."
+        )
     given = list(bags)
     if not given:
         raise ValueError("There are no bags.")
@@ -92,7 +97,8 @@ def stack_bags(
     for position, (bag, name) in enumerate(zip(given, names, strict=True)):
         if (width := matrices[position].shape[1]) != matrices[0].shape[1]:
             raise ValueError(
-                f"{name} has {width} features, but {names[0].lower()} has {matrices[0].shape[1]}."
+                f"{name} has {width} features, but {names[0].lower()} has {matrices[0].shape[1]}. "
+                "All bags must have the same features."
             )
         if columns and (own := _column_names(bag)) and own != columns:
             matrices[position] = matrices[position][:, column_order(own, columns, name)]
@@ -120,7 +126,10 @@ def column_order(found: Sequence[str], wanted: Sequence[str], name: str) -> list
             f"{_first_few(missing, 50)}. Its columns are {_first_few(found)}."
         )
     if len(set(order)) < len(order):
-        raise ValueError(f"{name} cannot be matched by column name, because names repeat.")
+        raise ValueError(
+            f"{name} cannot be matched by column name, because names repeat. Give every column a "
+            "name of its own."
+        )
     return order
 
 

@@ -19,7 +19,7 @@ _MARK_SPELLINGS = {"1": 1, "0": 0, "-1": -1, "": 0, "true": True, "false": False
 def as_labels(y: ArrayLike | None, n_bags: int) -> NDArray[Any]:
     """Return `y` as a 1-D array with one entry per bag."""
     if y is None:
-        raise ValueError("The bags have no labels: y is None.")
+        raise ValueError("The bags have no labels: y is None. Give one label for each bag.")
     try:
         labels = np.asarray(y)
     except ValueError:
@@ -94,8 +94,8 @@ def codes_among(classes: ArrayLike, labels: NDArray[Any], *, are_true: bool = Tr
         if spelled_alike or len(strays) == len(given):
             kinds = ("text", "numbers") if is_text else ("numbers", "text")
             raise ValueError(
-                f"The classes are {kinds[0]} but the labels are {kinds[1]}, such as "
-                f"{strays[0]!r}, so they cannot match."
+                f"The classes are {kinds[0]} but the labels are {kinds[1]}, such as {strays[0]!r}, "
+                "so they cannot match. Convert the labels to the type of the classes."
             )
     return np.array([known.get(label, NOVEL) for label in given], np.int64)
 
@@ -123,8 +123,8 @@ def choose_novel_label(classes: NDArray[Any], requested: Any = None) -> Any:
         marker = b"novel" if classes.dtype.kind == "S" else "novel"
     if clash := [name for name in known if name == marker or _read_alike(name, marker)]:
         raise ValueError(
-            f"A class is named {clash[0]!r}, which is the marker for novel bags. Rename the class, "
-            "or set `novel_label` to something else."
+            f"A class is named {clash[0]!r}, which is also the answer for novel bags. Rename the "
+            "class, or set `novel_label` to something else."
         )
     return marker
 
@@ -161,9 +161,15 @@ def encode_marks(marks: NDArray[Any]) -> tuple[NDArray[Any], Mask]:
         )
     is_labelled = marks == 1
     if not is_labelled.any():
-        raise ValueError("There are no labelled positives: no bag is marked 1 or True.")
+        raise ValueError(
+            "There are no labelled positives: no bag is marked 1 or True. Mark the bags that you "
+            "know to be positive."
+        )
     if is_labelled.all():
-        raise ValueError("There are no unlabelled bags: every bag is marked positive.")
+        raise ValueError(
+            "There are no unlabelled bags: every bag is marked positive. Add the bags to be "
+            "searched, marked 0 or False."
+        )
     return np.array([marks[~is_labelled].max(), 1], dtype=marks.dtype), is_labelled
 
 

@@ -102,7 +102,7 @@ def survival_of(events: Any, times: Any, ids: Ids, event_name: str, time_name: s
         "which says neither event (1, dead) nor censored (0, alive). Recode it, or name the value "
         f"that marks an event, by setting `event_column` to {event_name}=VALUE."
     )
-    event = _as_marks(as_labels(events, len(ids)), _EVENT, _CENSORED, ids, event_name, advice)
+    event = _as_binary(as_labels(events, len(ids)), _EVENT, _CENSORED, ids, event_name, advice)
     y["event"], y["time"] = event == 1, np.where(np.isnan(event), np.nan, time)
     return y
 
@@ -116,11 +116,11 @@ def is_yes_or_no(cells: Sequence[str]) -> bool:
 def label_column(cells: NDArray[Any], ids: Ids, name: str) -> Floats:
     """Return 1 where a bag has the label, 0 where it has not, and NaN where that is not known."""
     advice = "but must have 1, 0, or a blank for not known."
-    marks = _as_marks(cells, _PRESENT, _ABSENT, ids, name, advice)
+    values = _as_binary(cells, _PRESENT, _ABSENT, ids, name, advice)
     words = np.array([_word(cell) for cell in cells.tolist()])
     if "0" in words:  # beside 0, -1 often means "uncertain"
         _refuse_first(words == "-1", cells, ids, name, advice)
-    return marks
+    return values
 
 
 def holds_label_lists(y: Any) -> bool:
@@ -171,15 +171,15 @@ def _from_lists(rows: list[Any], ids: Ids) -> tuple[Floats, NDArray[Any]]:
     return matrix, np.array(list(column_of))
 
 
-def _as_marks(cells: NDArray[Any], yes: str, no: str, ids: Ids, name: str, advice: str) -> Floats:
+def _as_binary(cells: NDArray[Any], yes: str, no: str, ids: Ids, name: str, advice: str) -> Floats:
     distinct, codes = np.unique(_spelled(cells), False, True)
     meanings = [
         1 if re.fullmatch(yes, word) else 0 if re.fullmatch(no, word) else -1 if word else np.nan
         for word in map(_word, distinct.tolist())
     ]
-    marks = np.array(meanings, float)[codes]
-    _refuse_first(marks == -1, cells, ids, name, advice)
-    return marks
+    values = np.array(meanings, float)[codes]
+    _refuse_first(values == -1, cells, ids, name, advice)
+    return values
 
 
 def _spelled(cells: NDArray[Any]) -> NDArray[np.str_]:

@@ -27,7 +27,7 @@ Hashes = NDArray[np.uint64]
 _SAMPLE_SIZE = 1024
 _ROWS_JUDGED = 16
 _MOST_VALUES_HASHED_TWICE = 2**14
-_DISGUISED = re.compile("(#[0-9a-f]{16})?")
+_HASHED = re.compile("(#[0-9a-f]{16})?")
 
 
 @stored("Identities", "ids groups sites fingerprints exact_hashes ties has_byte_hashes")
@@ -60,13 +60,15 @@ class Identities:
         fingerprints, exact = hashes
         if not len(bags):
             return cls(bags.ids, bags.ids, bags.ids, fingerprints, exact, exact)
-        ties, doubted = fingerprints.copy(), np.arange(len(bags))
+        ties, uncertain = fingerprints.copy(), np.arange(len(bags))
         for own, fallback, precision in ((fingerprints, exact, "f4"), (exact, 0 * exact, "f8")):
-            _, firsts, same, counts = np.unique(own[doubted], True, True, True)
-            is_plain = counts > 1
-            is_plain[is_plain] = _may_collide(bags, doubted[firsts[is_plain]], len(bags), precision)
-            doubted = doubted[is_plain[same]]
-            ties[doubted] = fallback[doubted]
+            _, firsts, same, counts = np.unique(own[uncertain], True, True, True)
+            may_collide = counts > 1
+            may_collide[may_collide] = _may_collide(
+                bags, uncertain[firsts[may_collide]], len(bags), precision
+            )
+            uncertain = uncertain[may_collide[same]]
+            ties[uncertain] = fallback[uncertain]
         if (exact == exact[0]).all():
             ties[:] = exact
         groups, sites = (disguised(names, len(bags)) for names in (bags.groups, bags.sites))
@@ -101,7 +103,7 @@ class Identities:
         if not has_ids:
             ids = np.where(earlier >= 0, self.ids[earlier], numbers)
         staying = np.setdiff1d(np.arange(len(self)), [at for found in matches for at in found])
-        ids = _unlike(self.ids[staying], ids)
+        ids = _made_unique(self.ids[staying], ids)
         groups, sites = (
             np.where((earlier >= 0) & (own == ""), held[earlier], own)
             for own, held in ((added.groups, self.groups), (added.sites, self.sites))
@@ -121,12 +123,10 @@ class Identities:
         places = defaultdict(list)
         for position, fingerprint in enumerate(self.fingerprints.tolist()):
             places[fingerprint].append(position)
-        spellings = [added.fingerprints]
+        variants = [added.fingerprints]
         if self.has_byte_hashes:
-            spellings += [hash_arrays(bag.astype(t) for bag in bags) for t in ("f4", "f8")]
-        keys = [
-            next((h for h in row if h in places), 0) for row in np.transpose(spellings).tolist()
-        ]
+            variants += [hash_arrays(bag.astype(t) for bag in bags) for t in ("f4", "f8")]
+        keys = [next((h for h in row if h in places), 0) for row in np.transpose(variants).tolist()]
         matches, found = [places.get(key, []) for key in keys], np.flatnonzero(np.array(keys, bool))
         held, own = (self.ids, added.ids) if has_ids else (self.exact_hashes, added.exact_hashes)
         waiting = defaultdict(list)
@@ -162,11 +162,11 @@ def disguised(groups: NDArray[np.str_] | None, n_bags: int) -> NDArray[np.str_]:
     if groups is None:
         return np.full(n_bags, "")
 
-    def disguise(name: str) -> str:
-        return name if _DISGUISED.fullmatch(name) else f"#{sha256(name.encode()).hexdigest()[:16]}"
+    def hashed(name: str) -> str:
+        return name if _HASHED.fullmatch(name) else f"#{sha256(name.encode()).hexdigest()[:16]}"
 
     names, codes = np.unique(groups, return_inverse=True)
-    return np.array([disguise(name) for name in names.tolist()], str)[codes]
+    return np.array([hashed(name) for name in names.tolist()], str)[codes]
 
 
 def hash_bags(block: Bags) -> Hashes:
@@ -181,7 +181,7 @@ def hash_bags(block: Bags) -> Hashes:
     return np.array([rounded, np.where(is_same, rounded, exact)])
 
 
-def _unlike(held: NDArray[np.str_], ids: NDArray[np.str_]) -> NDArray[np.str_]:
+def _made_unique(held: NDArray[np.str_], ids: NDArray[np.str_]) -> NDArray[np.str_]:
     """Number the `ids` that other bags already have, so that each bag can still be forgotten."""
     clashes = np.flatnonzero(np.isin(ids, held))
     names, taken = ids.tolist(), {*held.tolist(), *ids.tolist()}
@@ -191,7 +191,8 @@ def _unlike(held: NDArray[np.str_], ids: NDArray[np.str_]) -> NDArray[np.str_]:
     if len(clashes):
         warn(
             f"{len(clashes):,} of the new bags have the id of a different bag that the model "
-            f"holds, so they are numbered: {str(ids[clashes[0]])!r} is now {names[clashes[0]]!r}."
+            f"holds, so they are numbered to tell them apart: {str(ids[clashes[0]])!r} is now "
+            f"{names[clashes[0]]!r}."
         )
     return np.array(names, str)
 

@@ -103,7 +103,9 @@ class ClassEstimator(ClassifierMixin, BagEstimator):
         given = labels.as_labels(y, len(bags))
         missing = labels.is_missing(given)
         if missing.all():
-            raise ValueError(f"None of the {len(bags)} bags has a label.")
+            raise ValueError(
+                f"None of the {len(bags)} bags has a label. Give a class for at least some of them."
+            )
         if missing.any():
             warn(f"{missing.sum()} of {len(bags)} bags have no label and were left out of the fit.")
             bags, given = bags[~missing], given[~missing]
@@ -113,7 +115,10 @@ class ClassEstimator(ClassifierMixin, BagEstimator):
     def _set_classes(self, given: NDArray[Any]) -> Codes:
         self.classes_, codes = labels.encode_classes(given, self._fewest_classes)
         if alike := labels.near_duplicates(self.classes_):
-            warn(f"These labels differ only in case or spaces, but are separate classes: {alike}.")
+            warn(
+                f"These labels differ only in case or spaces, but are separate classes: {alike}. "
+                "If they mean the same class, spell them alike."
+            )
         return codes
 
     def _code_of(self, label: Any) -> int:

@@ -174,7 +174,10 @@ class BagEstimator(BaseEstimator):
         self.n_features_in_, self._fingerprints = checked.n_features, np.empty(0, np.uint64)
         self._usual_bags: UsualBags | None = None
         if checked.covariates and not self.can(Ability.USE_COVARIATES):
-            warn(f"{type(self).__name__} does not use covariates; the default methods do.")
+            warn(
+                f"{type(self).__name__} does not use covariates, so they were ignored. To learn "
+                "from them, use one of the default methods."
+            )
             checked = checked.replace(covariates=None)
         self.encoder_ = checked.encoder and checked.encoder.without_inputs()
         self.provenance_ = {k: v for k, v in checked.provenance.items() if k != "covariates"}

@@ -196,8 +196,8 @@ class AttentionMIL(ClosedSetEstimator):
             held_out += map_blocks(partial(self._logits, self.networks_[-1:]), bags[validation])
             truth.append(codes[validation])
         # Networks that fit their training bags are too sure of other bags.
-        softening = max(1.0, fit_temperature(np.vstack(held_out), np.concatenate(truth)))
-        self.networks_ = [replace(each, head=each.head / softening) for each in self.networks_]
+        temperature = max(1.0, fit_temperature(np.vstack(held_out), np.concatenate(truth)))
+        self.networks_ = [replace(each, head=each.head / temperature) for each in self.networks_]
 
     def _class_scores(self, bags: Bags) -> Floats:
         return self._logits(self.networks_, bags)

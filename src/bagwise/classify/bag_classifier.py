@@ -99,16 +99,17 @@ class BagClassifier(AdaptableHead, ClosedSetEstimator):
 
     def _check_families(self, training: Training) -> None:
         n_families = count_families(training.strata, training.plan.families)
-        if lonely := self.classes_[n_families == 1].tolist():
+        if untestable := self.classes_[n_families == 1].tolist():
             warn(
-                f"These classes have a single bag or group: {lonely}. Their held-out accuracy "
-                "means nothing, and the probabilities are less sure than they could be."
+                f"These classes have a single bag or group: {untestable}. The model cannot be "
+                "tested on such a class, so its held-out accuracy means nothing, and all "
+                "probabilities are less sure than they could be. Add bags of these classes from "
+                "other groups."
             )
 
     def _calibrate(self, training: Training, held_out: HeldOut, targets: Targets) -> None:
-        held_out = held_out.map(
-            lambda scores: scores.astype(float).round(6)
-        )  # or noise breaks ties
+        # Without the rounding, floating-point noise would break ties.
+        held_out = held_out.map(lambda scores: scores.astype(float).round(6))
         self._retain(training, held_out, targets)
         self._fit_probabilities(training, held_out)
         self._meet_sensitivity(held_out.bags, training)

@@ -17,14 +17,14 @@ class BestInstanceClassifier(ClosedSetEstimator):
 
     These methods treat positive and negative bags differently, and the order of two labels does
     not say which is which. So two classes get two scorers as well, unless `positive_label` names
-    the one class that has keys. A subclass fits a scorer for each of `_sides` and writes
+    the one class that has keys. A subclass fits a scorer for each of `_positive_masks` and writes
     ``_evidence(bags)``, of shape (n_instances, n_scorers).
     """
 
     _stored = "witness_classes_=key_classes_"
     positive_label: Any
 
-    def _sides(self, codes: Codes) -> Iterable[Mask]:
+    def _positive_masks(self, codes: Codes) -> Iterable[Mask]:
         """Return, for each scorer, a mask of the bags that it takes as positive."""
         self.key_classes_ = np.arange(len(self.classes_))
         if self.positive_label is not None:
@@ -52,5 +52,5 @@ def scorer_weights(objectives: Sequence[float]) -> Floats:
     If only one class has key instances, the other's SVM has to memorise its bags. That makes its
     objective large, and its scores on new bags noise.
     """
-    trust = 1 / np.array(objectives)
-    return trust / trust.mean() if len(trust) == 2 else np.ones(len(trust))
+    inverses = 1 / np.array(objectives)
+    return inverses / inverses.mean() if len(inverses) == 2 else np.ones(len(inverses))

@@ -110,24 +110,26 @@ class EMDD(BestInstanceClassifier):
         self.scaler_ = Scaler.fit(bags, self.scaling)
         X = self.scaler_.transform_instances(bags.instances, np.float64)
         concepts, lines = [], []
-        for side in self._sides(codes):
+        for is_positive in self._positive_masks(codes):
             # Seeded afresh, so that a class's result does not depend on its place in the order.
             rng = np.random.default_rng(self.random_state)
-            rows = rng.permutation(np.flatnonzero(side.repeat(bags.sizes)))
+            rows = rng.permutation(np.flatnonzero(is_positive.repeat(bags.sizes)))
             # Bag by bag, because a whole positive bag is sure to hold a key.
             turns = rng.permutation(len(bags))[bags.bag_index[rows]]
             starts = rows[turns.argsort(kind="stable")[: self.n_restarts]]
             concept = find_concept(
                 X,
                 bags.sizes,
-                side,
+                is_positive,
                 X[starts],
                 initial_scale=self.initial_scale,
                 max_iter=self.max_iter,
                 n_steps=self.n_steps,
             )
             distances = scaled_distances(X, concept.target, concept.scales)
-            lines.append(_log_odds_line(np.minimum.reduceat(distances, bags.offsets[:-1]), side))
+            lines.append(
+                _log_odds_line(np.minimum.reduceat(distances, bags.offsets[:-1]), is_positive)
+            )
             concepts.append(concept)
         self.targets_ = np.array([concept.target for concept in concepts])
         self.scales_ = np.array([concept.scales for concept in concepts])

@@ -66,9 +66,9 @@ def find_key_instances(
     if callable(detector):
         scores = _flatten(detector(bags, classes[codes]), bags)
         if scores.dtype == bool:
-            return _checked_marks(scores, bags)
-    elif (quotas := _quotas(bags, keys)).sum() == bags.n_instances:
-        return np.ones(quotas.sum(), dtype=bool)
+            return _checked_keys(scores, bags)
+    elif (counts := _key_counts(bags, keys)).sum() == bags.n_instances:
+        return np.ones(counts.sum(), dtype=bool)
     elif detector == "mmdl":
         scores = _mmdl_scores(bags, codes, scaler, rng)
     else:
@@ -77,7 +77,7 @@ def find_key_instances(
     best_first = np.lexsort((-scores.astype(np.float64), owners))
     is_key = np.empty(bags.n_instances, dtype=bool)
     ranks = np.arange(bags.n_instances) - bags.offsets[owners]
-    is_key[best_first] = ranks < _quotas(bags, keys)[owners]
+    is_key[best_first] = ranks < _key_counts(bags, keys)[owners]
     return is_key
 
 
@@ -87,7 +87,7 @@ def sample_rows(mask: Mask, most: int, rng: np.random.Generator) -> NDArray[np.i
     return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
 
 
-def _quotas(bags: Bags, keys: float) -> NDArray[np.int64]:
+def _key_counts(bags: Bags, keys: float) -> NDArray[np.int64]:
     wanted = keys if isinstance(keys, Integral) else np.floor(keys * bags.sizes + 1e-9)
     return np.clip(wanted, 1, bags.sizes).astype(np.int64)
 
@@ -146,7 +146,8 @@ def _flatten(per_bag: Any, bags: Bags) -> NDArray[Any]:
     arrays = [np.asarray(values) for values in per_bag] if np.iterable(per_bag) else []
     if len(arrays) != len(bags):
         raise ValueError(
-            f"key_detector must return one array per bag, but gave {len(arrays)} for {len(bags)}."
+            f"key_detector must return one array per bag, but gave {len(arrays)} for {len(bags)} "
+            "bags."
         )
     for name, size, values in zip(bags.ids.tolist(), bags.sizes, arrays, strict=True):
         if values.shape != (size,) or values.dtype.kind not in "biuf" or np.isnan(values).any():
@@ -156,9 +157,12 @@ def _flatten(per_bag: Any, bags: Bags) -> NDArray[Any]:
     return np.concatenate(arrays)
 
 
-def _checked_marks(is_key: Mask, bags: Bags) -> Mask:
+def _checked_keys(is_key: Mask, bags: Bags) -> Mask:
     has_key = np.logical_or.reduceat(is_key, bags.offsets[:-1])
     if not has_key.all():
         name = str(bags.ids[has_key.argmin()])
-        raise ValueError(f"key_detector marked no instance of bag {name!r}; each bag needs a key.")
+        raise ValueError(
+            f"key_detector marked no instance of bag {name!r}; each bag needs a key. Return True "
+            "for at least one instance of every bag, or return scores."
+        )
     return is_key

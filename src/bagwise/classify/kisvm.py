@@ -130,13 +130,13 @@ class KISVM(BestInstanceClassifier):
             solve_key_instance_svm(
                 kernel,
                 bags.sizes,
-                side,
+                is_positive,
                 coordinates,
                 pool_negatives=self.variant == "bag",
                 costs=(self.C * self.positive_weight, self.C),
                 max_iter=self.max_iter,
             )
-            for side in self._sides(codes)
+            for is_positive in self._positive_masks(codes)
         ]
         coefficients = np.column_stack([machine.coefficients for machine in machines])
         # At a margin of 1, the objective is proportional to -1 over the one recorded.

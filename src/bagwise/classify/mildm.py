@@ -122,15 +122,15 @@ class MILDM(ClosedSetEstimator):
         if self.variant.startswith("p") and len(self.classes_) == 2:
             sources = scaled[codes == positive_code(self.classes_, self.positive_label)]
         candidates = sources.instances
-        worth = np.concatenate(
+        scores = np.concatenate(
             [
                 discriminability(concept_similarities(scaled, candidates[rows], self.gamma_), codes)
                 for rows in row_runs(len(candidates), _CHUNK_VALUES // len(scaled))
             ]
         )
         if self.variant.endswith("LDM"):
-            return candidates[argmax_per_bag(worth, sources.sizes)]
-        return candidates[np.argsort(-worth, kind="stable")[: self.n_concepts or len(sources)]]
+            return candidates[argmax_per_bag(scores, sources.sizes)]
+        return candidates[np.argsort(-scores, kind="stable")[: self.n_concepts or len(sources)]]
 
     def _class_scores(self, bags: Bags) -> Floats:
         mapped = concept_similarities(self.scaler_.transform(bags), self.concepts_, self.gamma_)

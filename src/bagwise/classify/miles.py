@@ -101,7 +101,7 @@ class MILES(ClosedSetEstimator):
         if not kept.any():
             warn(
                 f"MILES kept no instance with penalty={self.penalty}, so every bag gets the same "
-                "class. Lower the penalty."
+                "class. Lower the penalty, so that some instances are kept."
             )
             kept[0] = True
         self.concepts_, self.weights_ = scaled.instances[kept], weights[kept]

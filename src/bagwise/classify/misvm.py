@@ -122,8 +122,8 @@ class MISVM(BestInstanceClassifier):
             kernel = KernelRows(lambda rows: kernel_between(X[rows], X, gamma), len(X))
             solve = impute_labels
         machines = [
-            solve(kernel, bags.sizes, side, C=self.C, max_iter=self.max_iter)
-            for side in self._sides(codes)
+            solve(kernel, bags.sizes, is_positive, C=self.C, max_iter=self.max_iter)
+            for is_positive in self._positive_masks(codes)
         ]
         weights = scorer_weights([machine.objective_history[-1] for machine in machines])
         coefficients = np.column_stack([machine.coefficients for machine in machines]) * weights
@@ -139,7 +139,7 @@ def _kernel_with_means(bags: Bags, gamma: float | None) -> KernelRows:
     """Return the kernel among the instances and then the bags' means in feature space.
 
     Means of the raw features lie nearer the centre than instances do. An RBF machine would learn
-    just that, and take each bag's dullest instance for its key.
+    just that, and take each bag's most central instance for its key.
     """
     X = bags.instances
     if gamma is None:

@@ -161,12 +161,15 @@ class MultiLabelClassifier(ClassifierMixin, TargetHead):
         return matrix
 
     def _targets(self, labels: Floats, bags: Bags) -> Targets:
-        is_flat = ~((labels == 1).any(axis=0) & (labels == 0).any(axis=0))
-        if (names := self.classes_[is_flat].tolist()) or is_flat.all():
-            fault = f"These labels have no bag with them, or none known to be without: {names}."
-            if is_flat.all():
+        is_constant = ~((labels == 1).any(axis=0) & (labels == 0).any(axis=0))
+        if (names := self.classes_[is_constant].tolist()) or is_constant.all():
+            fault = (
+                "To learn a label, some bags must have it and some must be known not to. That is "
+                f"not so for these labels: {names}."
+            )
+            if is_constant.all():
                 raise ValueError(f"{fault} A blank means not known; write 0 for no.")
-            warn(f"{fault} Nothing can be learned of them.")
+            warn(f"{fault} Do not trust their predictions, or add such bags.")
         return Targets(labels, rarest_labels(labels), np.ones(len(labels)), labels)
 
     def _calibrate(self, training: Training, held_out: HeldOut, targets: Targets) -> None:
@@ -180,8 +183,10 @@ class MultiLabelClassifier(ClassifierMixin, TargetHead):
 
     def _instance_scores(self, block: Bags, label: Any) -> Floats:
         if label is None:
-            chances = self._answers(self.stack_.scores(block), block)["probabilities"]
-            wanted = (chances > 0.5) | (chances == chances.max(axis=1, keepdims=True))
+            probabilities = self._answers(self.stack_.scores(block), block)["probabilities"]
+            wanted = (probabilities > 0.5) | (
+                probabilities == probabilities.max(axis=1, keepdims=True)
+            )
         else:
             wanted = np.tile(self.classes_ == label, (len(block), 1))
         return self.stack_.instance_scores(block, wanted.astype(float))

@@ -79,7 +79,7 @@ class Search:
     def choose(self, tested: Tested, is_high: Mask, most: int) -> list[Finding]:
         """Return the significant findings, best first; or else the one that comes nearest.
 
-        `is_high` marks, for each outcome, the bags that have it. After each choice the members are
+        `is_high` is, for each outcome, a mask of its bags. After each choice the members are
         taken out and the rest counted again. That removes the candidates which overlap it, and
         those whose share moved only because shares sum to 1.
         """
@@ -119,9 +119,9 @@ class Search:
                 best = mirror if mirror.portrait.marker == (feature, True) else best
 
             is_open[:, numbers == best.candidate] = False
-            may_part = self.candidates.is_evidence[best.candidate]
-            may_part &= (is_open[best.outcome] & ~is_evidence).any()
-            if may_part and best.portrait.is_two_populations(self._rng):
+            may_split = self.candidates.is_evidence[best.candidate]
+            may_split &= (is_open[best.outcome] & ~is_evidence).any()
+            if may_split and best.portrait.is_two_populations(self._rng):
                 is_open[best.outcome] &= ~is_evidence  # clusters and states find each by itself
                 continue
             if not any(self._repeats(best, earlier) for earlier in findings):
@@ -151,5 +151,5 @@ class Search:
             return True
         clusters, new, old = self.candidates.instances.clusters, finding.portrait, earlier.portrait
         around = clusters[np.append(old.rows, old.look_alikes)]
-        is_marked_alike = abs(new.effects[old.marker[0]]) >= abs(new.effects).max() / 2
-        return bool(is_marked_alike and np.isin(clusters[new.rows], around).mean() > 0.5)
+        has_same_marker = abs(new.effects[old.marker[0]]) >= abs(new.effects).max() / 2
+        return bool(has_same_marker and np.isin(clusters[new.rows], around).mean() > 0.5)

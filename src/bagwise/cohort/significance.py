@@ -101,8 +101,8 @@ class Associations:
     def __getitem__(self, measures: Positions) -> Self:
         tables = (each[:, measures] for each in (self.strengths, self.centres, self.spreads))
         strengths, centres, spreads = tables
-        marks = self.is_cross_trained[measures]
-        return type(self)(self.test, strengths, centres, spreads, marks, self.best)
+        is_cross_trained = self.is_cross_trained[measures]
+        return type(self)(self.test, strengths, centres, spreads, is_cross_trained, self.best)
 
     @property
     def pvalues(self) -> Floats:
@@ -110,10 +110,10 @@ class Associations:
 
         This is the single-step max-T method of Westfall and Young (1993).
         """
-        return np.maximum(pvalues_among(self.fair_strengths, self.best), 1 / len(self.best))
+        return np.maximum(pvalues_among(self.comparable_strengths, self.best), 1 / len(self.best))
 
     @property
-    def fair_strengths(self) -> Floats:
+    def comparable_strengths(self) -> Floats:
         """The strengths, of which the cross-trained are lowered to compare with the others."""
         return self.strengths / np.where(self.is_cross_trained, _CROSS_TRAINING, 1)
 
@@ -129,7 +129,9 @@ class PermutationTest:
         self.design = design
         n_bags, n_outcomes = design.targets.shape
         what = f"Shuffling {n_bags:,} labels of {n_outcomes:,} outcomes {n_permutations:,} times"
-        check_memory(8.0 * (n_outcomes + 3) * n_bags * n_permutations, what, "Shuffle less often.")
+        check_memory(
+            8.0 * (n_outcomes + 3) * n_bags * n_permutations, what, "Ask for fewer permutations."
+        )
         sources = shuffles(design.targets, design.families, design.strata, n_permutations, rng)
         centred = design.targets - np.average(design.targets, axis=0, weights=design.weights)
         standard = (centred / (centred.std(axis=0) + 1e-12)).astype(np.float32)
@@ -183,7 +185,7 @@ class PermutationTest:
             predicted = (targets.reshape(-1, n_bags) @ operator).reshape(targets.shape)
             lengths = np.linalg.norm(predicted, axis=1) + 1e-6
             agreement[run] = np.vecdot(predicted, targets) / lengths
-        best = np.append(found.fair_strengths.max(initial=0), found.best[1:])
+        best = np.append(found.comparable_strengths.max(initial=0), found.best[1:])
         better = np.minimum(*(pvalues_among(each, each) for each in (agreement, best)))
         return float(np.mean(better <= better[0]))
 

@@ -54,7 +54,10 @@ def make_digit_bags(
     """
     background = [digit for digit in background if digit not in digits]
     if not background or not set(digits) | set(background) <= set(range(10)):
-        raise ValueError("digits and background must lie in 0-9, and leave one for background.")
+        raise ValueError(
+            "digits and background must lie in 0-9, and background must have a digit that is not "
+            "among the classes."
+        )
     pixels, shown = load_digits(return_X_y=True)
     usable = np.arange(len(shown)) % 2 != {"first": 1, "second": 0, None: -1}[half]
     rng = np.random.default_rng(random_state)

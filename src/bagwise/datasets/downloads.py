@@ -49,7 +49,8 @@ def download(source: str, name: str) -> Path:
         pooch.retrieve(url, HASHES[source][name], target.name, target.parent)
     except ValueError as error:
         raise ValueError(
-            f"The download of {url} is not the published file: its hash differs. It was not kept."
+            f"The download of {url} is not the published file: its hash differs. It was not kept. "
+            "Try again, as it may have been damaged on the way."
         ) from error
     except OSError as error:
         raise OSError(

@@ -96,12 +96,13 @@ class Encoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         inputs = self.collect(X)
         if groups is not None and np.shape(groups) != (len(inputs),):
             raise ValueError(
-                f"There are {len(inputs)} inputs, but groups has shape {np.shape(groups)}."
+                f"There are {len(inputs)} inputs, but groups has shape {np.shape(groups)}. Give "
+                "one group for each input."
             )
         fitted = clone(self)
         fitted.preprocessing_ = self._preprocessing
         items = fitted._checked_items(inputs)
-        items = fitted._pinned()._settled(items, is_training=True)
+        items = fitted._pinned()._with_shared_settings(items, is_training=True)
         extracts = fitted._extract_all(items)
         instances, offsets = _join(extracts)
         features = instances
@@ -126,7 +127,9 @@ class Encoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         check_is_fitted(self, "n_features_out_")
         check_parameters(self, self._constraints)
         inputs = self.collect(X)
-        extracts = self._extract_all(self._settled(self._checked_items(inputs), is_training=False))
+        extracts = self._extract_all(
+            self._with_shared_settings(self._checked_items(inputs), is_training=False)
+        )
         instances, offsets = _join(extracts)
         features = self._apply(instances) if self.learns else instances
         self._warn_if_faulty(again=False)  # on loading, the files that tell may have been absent
@@ -299,7 +302,7 @@ class Encoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         """Record what, besides the parameters, fixes the features."""
         return self
 
-    def _settled(self, items: list[Any], *, is_training: bool) -> list[Any]:
+    def _with_shared_settings(self, items: list[Any], *, is_training: bool) -> list[Any]:
         """Give the items what depends on all of them, or on those that were fitted on."""
         return items
 
@@ -349,7 +352,9 @@ def encoder_from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Encoder:
         state |= {name.partition(".")[2]: array for name, array in arrays.items()}
         encoder = cls(**{name: state[name] for name in cls().get_params()})
     except (KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"The file's encoder is damaged or unknown ({error}).") from error
+        raise ValueError(
+            f"The file's encoder is damaged or unknown ({error}). Encode the raw files again."
+        ) from error
     encoder.__dict__.update({name: state.get(name) for name in fitted_names})
     encoder._warn_if_faulty(again=True)
     return encoder

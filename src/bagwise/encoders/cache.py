@@ -50,6 +50,6 @@ class FeatureCache:
                 np.savez(file, instances=extract.instances, places=extract.places)
         except (OSError, ValueError):
             warn(
-                f"Features cannot be cached in {self.folder.parent}, so a rerun will start afresh. "
-                f"{CACHE_VARIABLE} names another folder."
+                f"Features cannot be cached in {self.folder.parent}, so a rerun will encode "
+                f"everything again. Set {CACHE_VARIABLE} to a folder that can be written to."
             )

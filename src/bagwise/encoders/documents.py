@@ -30,7 +30,9 @@ def read_document(path: str | os.PathLike[str], encoding: str | None = None) -> 
     except OSError as error:
         raise ValueError(f"Cannot use {file}: {error.strerror}.") from error
     except LookupError as error:
-        raise ValueError(f"There is no text encoding {encoding!r}.") from error
+        raise ValueError(
+            f"There is no text encoding {encoding!r}. Give one such as utf-8 or cp1252."
+        ) from error
     except UnicodeError:
         text = "\0"
     if "\0" in text:

@@ -59,7 +59,7 @@ class _PhotographEncoder(Encoder):
             levels = None if pixels is None else own_levels(pixels)
             return _Item(photograph, levels=levels), image.size
 
-    def _settled(self, items: list[_Item], *, is_training: bool) -> list[_Item]:
+    def _with_shared_settings(self, items: list[_Item], *, is_training: bool) -> list[_Item]:
         """Put all deep pictures on one scale, so that a dim one stays dimmer than a bright one."""
         own = np.array([item.levels for item in items if item.levels])
         if is_training:
@@ -77,13 +77,14 @@ class _PhotographEncoder(Encoder):
         if self.white_level is None and self.levels_ is None:
             warn(
                 f"The training pictures had 8 bits. In these deeper ones, {white:g} is taken as "
-                "white; `white_level` sets it."
+                "white. If that is wrong, set `white_level`."
             )
         n_beyond = np.sum((own[:, 0] < black) | (own[:, 1] > white))
         if n_beyond and self.white_level is None:
             warn(
                 f"{n_beyond:,} of these pictures have values outside {black:g} to {white:g}, the "
-                "range of the training pictures. Those values are clipped."
+                "range of the training pictures. Those values are clipped. To keep brighter "
+                "values, fit again with a higher `white_level`."
             )
         return [item._replace(levels=item.levels and (black, white)) for item in items]
 
@@ -221,7 +222,10 @@ class ImageEncoder(_PhotographEncoder, PretrainedEncoder):
                     )
                 return item._replace(mask=mask)
             if (boxes[:, :2] == boxes[:, 2:]).any():
-                raise ValueError(f"{bag_id} is too small to cut into {self.patches} patches.")
+                raise ValueError(
+                    f"{bag_id} is too small to cut into {self.patches} patches. Lower `patches`, "
+                    "or leave the picture out."
+                )
             return item
 
         return prepare

@@ -12,7 +12,7 @@ Original = Path | str
 """A photograph's or document's file, the text of a table's row, or a protein's sequence."""
 
 _KEY_DIGITS = 16
-_MARK_DIGITS = 10
+_DIGEST_DIGITS = 10
 
 
 def remember_originals(bags: Bags, inputs: Sequence[Any]) -> None:
@@ -55,19 +55,19 @@ def content_key(original: Original) -> str:
 def mark_of(bag_id: str, original: Original) -> str:
     """Return a short digest of a bag's name together with its content."""
     named = f"{bag_id}\n{content_key(original)}".encode(errors="replace")
-    return hashlib.sha256(named).hexdigest()[:_MARK_DIGITS]
+    return hashlib.sha256(named).hexdigest()[:_DIGEST_DIGITS]
 
 
 def with_marks(bags: Bags) -> Bags:
     """Put the `mark_of` each bag into the provenance, if the originals are known.
 
-    A model stores the marks, by which a page later tells its training files from newer ones that
+    A model stores these digests, by which a page tells its training files from newer ones that
     have the same names.
     """
     if not (originals := originals_of(bags)):
         return bags
-    marks = " ".join(map(mark_of, bags.ids.tolist(), originals))
-    return bags.replace(provenance=bags.provenance | {"original_marks": marks})
+    digests = " ".join(map(mark_of, bags.ids.tolist(), originals))
+    return bags.replace(provenance=bags.provenance | {"original_marks": digests})
 
 
 def _lookup_keys(bags: Bags) -> Iterable[tuple[str, int]]:

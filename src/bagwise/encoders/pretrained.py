@@ -56,7 +56,10 @@ class PretrainedEncoder(Encoder):
         # The hub's cache files every download under its commit, and answers when offline.
         config = model_file(str(self.model), self.revision, "config.json")
         if config is None:
-            raise ValueError(f"{self.model} has no config.json, so it is no transformers model.")
+            raise ValueError(
+                f"{self.model} has no config.json, so it is not a transformers model. Choose one "
+                "that is."
+            )
         self.revision_, self.folder_ = config.parent.name, None
         return self
 
@@ -164,7 +167,10 @@ def _quiet_transformers() -> Iterator[None]:
 def _folder_digest(folder: Path) -> str:
     files = [path for path in list_files(folder).values() if path.suffix in _MODEL_SUFFIXES]
     if not files:
-        raise ValueError(f"The folder {folder} holds no model.")
+        raise ValueError(
+            f"The folder {folder} holds no model. Give the folder that has the model's config.json "
+            "and weights."
+        )
     digest = hashlib.sha256()
     for path in files:
         with path.open("rb") as file:

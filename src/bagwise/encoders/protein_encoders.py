@@ -56,7 +56,8 @@ class _ProteinEncoder(Encoder):
                 for protein, sequence in read_fasta(path):
                     if protein in sequences:
                         raise ValueError(
-                            f"The id {protein!r} in {path} was already used by a record."
+                            f"The id {protein!r} in {path} was already used by a record. Give "
+                            "every protein an id of its own."
                         )
                     sequences[protein] = sequence
             except ValueError as error:
@@ -69,7 +70,9 @@ class _ProteinEncoder(Encoder):
         if self.has_domains and (absent := [name for name in ids if name not in domains]):
             problem = f"{self.domains} has no domain for {len(absent)} of {len(ids)} proteins"
             if len(absent) == len(ids):
-                raise ValueError(f"{problem}. Its ids must be those of the FASTA, as {ids[0]!r}.")
+                raise ValueError(
+                    f"{problem}. Its ids must be those of the FASTA file, such as {ids[0]!r}."
+                )
             warn(f"{problem}, such as {absent[0]!r}. Those were cut into windows.")
 
         def prepare(bag_id: str, sequence: Any) -> _Item:
@@ -79,7 +82,10 @@ class _ProteinEncoder(Encoder):
             if bag_id not in domains:
                 return _Item(residues, window_spans(len(residues), self.window))
             if (last := max(end for _, end in domains[bag_id])) > len(residues):
-                raise ValueError(f"A domain ends at {last}, past its {len(residues)} residues.")
+                raise ValueError(
+                    f"A domain ends at {last}, past its {len(residues)} residues. Check the table "
+                    "of domains against the sequence."
+                )
             return _Item(residues, np.array(domains[bag_id]))
 
         return prepare

@@ -37,7 +37,7 @@ def clean_sequence(sequence: str) -> str:
     """Return the residues in upper case, without spaces, alignment gaps or a final stop."""
     residues = re.sub(r"[\s.-]", "", sequence).upper().removesuffix("*")
     if stray := re.search(r"[^A-Z]", residues):
-        raise ValueError(f"Residue {stray.start() + 1}, {stray.group()!r}, is no amino acid.")
+        raise ValueError(f"Residue {stray.start() + 1}, {stray.group()!r}, is not an amino acid.")
     if not MIN_RESIDUES <= len(residues) <= MAX_RESIDUES:
         raise ValueError(
             f"A protein needs {MIN_RESIDUES} to {MAX_RESIDUES:,} residues, not {len(residues):,}."

@@ -39,10 +39,13 @@ def fit_projection(
     projected : ndarray of shape (n_instances, at most n_components)
     """
     if not folds.any():
-        raise ValueError("Fitting TF-IDF or PCA takes at least two bags.")
+        raise ValueError("Fitting TF-IDF or PCA takes at least two bags. Give more inputs.")
     components = _leading_directions(instances, n_components)
     if not len(components):
-        raise ValueError("All instances are the same, so there is nothing to fit a PCA on.")
+        raise ValueError(
+            "All instances are the same, so there is nothing to fit a PCA on. Check that the "
+            "inputs differ."
+        )
     projected = np.empty((instances.shape[0], len(components)), np.float32)
     for fold in range(folds.max() + 1):
         directions = _leading_directions(instances[folds != fold], n_components)

@@ -117,4 +117,6 @@ def _ignored(names: list[str], kind: Kind) -> tuple[str, ...]:
     others = [name for name in names if not name.lower().endswith((".csv", ".tsv", ".xlsx"))]
     if not others:
         return ()
-    return (f"Ignored, as not {kind} ({', '.join(SUFFIXES[kind])}): {quoted(others)}.",)
+    return (
+        f"These files were ignored, as not {kind} ({', '.join(SUFFIXES[kind])}): {quoted(others)}.",
+    )

@@ -84,7 +84,10 @@ class _DocumentEncoder(Encoder):
         """Leave out a folder's empty documents. In a list, that would shift the labels."""
         empty = dict.fromkeys(name for name, path in files.items() if self._is_empty(path))
         if 0 < len(empty) < len(files):
-            warn(f"Left out, as they hold no text: {', '.join(map(repr, empty))}.")
+            warn(
+                "These documents were left out, as they hold no text: "
+                f"{', '.join(map(repr, empty))}."
+            )
             files = {name: path for name, path in files.items() if name not in empty}
         return super()._collect_files(files)
 
@@ -286,7 +289,9 @@ class TfidfEncoder(_DocumentEncoder):
         try:
             weights = vectorizer.fit_transform(instances)
         except ValueError as error:
-            raise ValueError("TF-IDF needs words that occur in more than one passage.") from error
+            raise ValueError(
+                "TF-IDF needs words that occur in more than one passage. Give more documents."
+            ) from error
         self.vocabulary_ = vectorizer.get_feature_names_out().astype(str)
         self.idf_ = vectorizer.idf_
         self.components_, features = fit_projection(weights, folds, self.n_components)

@@ -116,7 +116,7 @@ class VisionModel:
                 ) from error
             raise ValueError(
                 f"The model gives no features for patches of {len(patches[0])} px. It may need the "
-                f"`image_size` that it was trained at, often 224. It says: {error}"
+                f"`image_size` that it was trained at, often 224. Its own error was: {error}"
             ) from error
 
 

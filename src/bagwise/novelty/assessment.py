@@ -16,10 +16,10 @@ from bagwise.novelty.shift import Shift, find_shift
 LEVEL = 0.05
 """The test's level: the most it may raise a false alarm. Intervals cover ``1 - LEVEL``."""
 
-_OR_A_SITE = " It may be a new class, or a site or scanner that the model has not seen."
+_MAY_BE_A_SITE = " It may be a new class, or a site or scanner that the model has not seen."
 
 _FEWEST_APART = 5
-_APART_PER_STRAGGLER = 3
+_APART_PER_BAG_IN_BAND = 3
 _NARROW_SPREAD, _WIDE_SPREAD = 0.5, 0.75
 
 
@@ -128,20 +128,20 @@ def assess_novelty(
     scores = model.novelty_score(bags) if novelty is None else np.asarray(novelty, np.float64)
     if scores.ndim != 1 or not len(scores) or np.isnan(scores).any():
         raise ValueError("novelty must hold one number for each of at least one bag.")
-    owners = _owners(getattr(bags, "groups", None) if groups is None else groups, len(scores))
+    group_codes = _group_codes(
+        getattr(bags, "groups", None) if groups is None else groups, len(scores)
+    )
     knows_sites = isinstance(model, OpenSetClassifier) and model.site_allowance_ is not None
-    given = _test_count(model, scores, owners, may_be_a_site=not knows_sites)
+    given = _test_count(model, scores, group_codes, may_be_a_site=not knows_sites)
     if bags is None or not (given.found or given.n_apart):
         return given
     batch = model._check_bags(bags)
     if len(batch) != len(scores):
         raise ValueError(f"novelty has {len(scores)} scores for {len(batch)} bags.")
     shift = find_shift(model, batch, scores > model.threshold_)
-    return (
-        given
-        if shift is None
-        else _with_shift(given, shift, _test_count(model, shift.novelty, owners))
-    )
+    if shift is None:
+        return given
+    return _with_shift(given, shift, _test_count(model, shift.novelty, group_codes))
 
 
 def _with_shift(
@@ -151,12 +151,12 @@ def _with_shift(
     # One new class, or a part of it, can be moved onto known ones, but it is narrower than they.
     is_wide = shift.spread >= (_WIDE_SPREAD if moved.found else _NARROW_SPREAD)
     if not (shift.is_shared and is_wide) and (moved.found or not shift.has_known_shape):
-        doubt = (
-            "These bags are much alike, and most would pass for known if all were moved by one "
-            "offset, so they may also be known bags from a new site. If you know that they are, "
-            "use `remove_shift`."
+        caveat = (
+            "These bags are much alike, and most would look like known bags if one offset were "
+            "removed from their features, so they may also be known bags from a new site. If you "
+            "know that they are, use `remove_shift`."
         )
-        return replace(given, summary=f"{given.summary} {doubt}")
+        return replace(given, summary=f"{given.summary} {caveat}")
     summary = (
         f"{given.n_novel:,} of {given.n_bags:,} bags look novel, but the whole batch is shifted, "
         "as by a new site or scanner; `remove_shift` corrects the predictions. Without the shift, "
@@ -164,18 +164,23 @@ def _with_shift(
     )
     if shift.is_one_class and not moved.found:
         summary += (
-            " The bags then pass for a single class. If they are from no new site, they may be a "
-            "new class that spreads as it does; `n_groups` forces a candidate."
+            " The bags then all look like a single class. If they do not come from a new site, "
+            "they may be a new class that varies in the same way as that one; to see them as a "
+            "candidate class anyway, set `n_groups`."
         )
     return replace(given, summary=summary, shift=shift, without_shift=moved)
 
 
 def _test_count(
-    model: OpenSetEstimator, scores: Floats, owners: NDArray[np.int64], may_be_a_site: bool = False
+    model: OpenSetEstimator,
+    scores: Floats,
+    group_codes: NDArray[np.int64],
+    may_be_a_site: bool = False,
 ) -> NoveltyAssessment:
     is_novel = scores > model.threshold_
     n_bags, n_novel = len(is_novel), int(is_novel.sum())
-    count = f"{n_novel:,} of {n_bags:,} bag{'s' * (n_bags > 1)} look{'s' * (n_novel == 1)} novel"
+    noun, verb = "bags" if n_bags > 1 else "bag", "looks" if n_novel == 1 else "look"
+    count = f"{n_novel:,} of {n_bags:,} {noun} {verb} novel"
     if model.calibration_ is None:
         unknown = f"{type(model).__name__} does not measure how many would by chance."
         return NoveltyAssessment(n_bags, n_novel, f"{count}. {unknown}")
@@ -183,25 +188,27 @@ def _test_count(
     # Training bags of one group score alike, and so tell less about the rate than their number.
     held_out, design_effect = model.calibration_.scores, model.calibration_.design_effect
     n_known = len(held_out) / design_effect
-    alarms = int(np.sum(held_out > model.threshold_)) / design_effect
-    n_expected = n_bags * (alarms + 1) / (n_known + 1)
-    hits, n = _effective_counts(is_novel, owners)
-    pvalue = float(betabinom.sf(int(hits) - 1, n, alarms + 1, max(n_known - alarms, 1e-9)))
+    false_alarms = int(np.sum(held_out > model.threshold_)) / design_effect
+    n_expected = n_bags * (false_alarms + 1) / (n_known + 1)
+    hits, n = _effective_counts(is_novel, group_codes)
+    pvalue = float(
+        betabinom.sf(int(hits) - 1, n, false_alarms + 1, max(n_known - false_alarms, 1e-9))
+    )
     share = max(0.0, n_novel - n_expected) / max(n_bags - n_expected, 1e-9)
-    low, high = _share_interval(hits, n, alarms, n_known)
+    low, high = _share_interval(hits, n, false_alarms, n_known)
     interval = min(low, share), max(high, share)
 
-    n_apart = _count_apart(scores, owners, held_out, model.threshold_)
+    n_apart = _count_apart(scores, group_codes, held_out, model.threshold_)
 
     chance = f"about {n_expected:,.0f}" if n_expected >= 1 else "fewer than 1"
-    odds = "p < 0.001" if pvalue < 0.001 else f"p = {pvalue:.2g}"
+    pvalue_text = "p < 0.001" if pvalue < 0.001 else f"p = {pvalue:.2g}"
     if found := pvalue <= LEVEL:
         verdict = (
             f"Something new is likely present: an estimated {_percent(share)} of the batch "
             f"({_percent(interval[0])} to {_percent(interval[1])}), or more if some of it passes "
             "for known."
         )
-        verdict += _OR_A_SITE if may_be_a_site else ""
+        verdict += _MAY_BE_A_SITE if may_be_a_site else ""
     elif n_apart:
         verdict = (
             f"Chance could explain that count, but {n_apart:,} of them stand well apart from the "
@@ -211,8 +218,8 @@ def _test_count(
     else:
         verdict = "Chance could explain that count; it does not rule out a rare new class."
     if n < n_bags:
-        odds += ", counting the bags of a group as one observation"
-    summary = f"{count}, where {chance} would by chance ({odds}). {verdict}"
+        pvalue_text += ", counting the bags of a group as one observation"
+    summary = f"{count}, where {chance} would by chance ({pvalue_text}). {verdict}"
     return NoveltyAssessment(
         n_bags, n_novel, summary, n_expected, pvalue, share, interval, found, n_apart
     )
@@ -228,7 +235,7 @@ def check_open_set(model: Any) -> None:
     check_is_fitted(model, "classes_")
 
 
-def _owners(groups: ArrayLike | None, n_bags: int) -> NDArray[np.int64]:
+def _group_codes(groups: ArrayLike | None, n_bags: int) -> NDArray[np.int64]:
     """Number the groups; without any, each bag is its own."""
     if groups is None:
         return np.arange(n_bags)
@@ -238,15 +245,15 @@ def _owners(groups: ArrayLike | None, n_bags: int) -> NDArray[np.int64]:
     return np.unique(names, return_inverse=True)[1]
 
 
-def _effective_counts(flags: Mask, owners: NDArray[np.int64]) -> tuple[float, int]:
+def _effective_counts(flags: Mask, group_codes: NDArray[np.int64]) -> tuple[float, int]:
     """Count flagged bags and all bags as if each group's bags always agreed (Kish's size)."""
-    sizes = np.bincount(owners)
+    sizes = np.bincount(group_codes)
     n = len(flags) ** 2 // int(sizes @ sizes)
     return int(flags.sum()) * n / len(flags), n
 
 
 def _count_apart(
-    scores: Floats, owners: NDArray[np.int64], held_out: Floats, threshold: float
+    scores: Floats, group_codes: NDArray[np.int64], held_out: Floats, threshold: float
 ) -> int:
     """Count the bags above a nearly empty band of scores, and above all the held-out ones.
 
@@ -254,14 +261,14 @@ def _count_apart(
     above it. The band widens with the score, as the gaps in a heavy tail do. Each
     group counts once, by its most novel bag.
     """
-    tops = np.full(owners.max() + 1, -np.inf)
-    np.maximum.at(tops, owners, scores)
+    tops = np.full(group_codes.max() + 1, -np.inf)
+    np.maximum.at(tops, group_codes, scores)
     tops.sort()
     cuts = tops[tops > max(threshold, held_out.max())]
     widths = np.maximum(held_out.std(), (cuts - np.median(held_out)) / 3)
     below = np.searchsorted(tops, cuts)
-    stragglers = below - np.searchsorted(tops, cuts - widths)
-    clear = cuts[len(tops) - below >= _FEWEST_APART + _APART_PER_STRAGGLER * stragglers]
+    n_in_band = below - np.searchsorted(tops, cuts - widths)
+    clear = cuts[len(tops) - below >= _FEWEST_APART + _APART_PER_BAG_IN_BAND * n_in_band]
     return int(np.sum(scores >= clear[0])) if len(clear) else 0
 
 
@@ -269,11 +276,13 @@ def _percent(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.02 else f"{share:.0%}"
 
 
-def _share_interval(hits: float, n: int, alarms: float, n_known: float) -> tuple[float, float]:
+def _share_interval(
+    hits: float, n: int, false_alarms: float, n_known: float
+) -> tuple[float, float]:
     """Propagate both rates' Jeffreys posteriors through ``1 - (1 - rate) / (1 - false rate)``."""
     grid = (np.arange(200) + 0.5) / 200
     passing = beta.ppf(grid, n - hits + 0.5, hits + 0.5)
-    known_passing = beta.ppf(grid, n_known - alarms + 0.5, alarms + 0.5)
+    known_passing = beta.ppf(grid, n_known - false_alarms + 0.5, false_alarms + 0.5)
     shares = np.clip(1 - passing[:, None] / known_passing, 0, 1)
     low, high = np.quantile(shares, [LEVEL / 2, 1 - LEVEL / 2])
     return float(low), float(high)

@@ -33,19 +33,19 @@ def choose_rate(
     if n_classes <= 2 or calibration.lowest_rate > HIGHEST_AUTOMATIC_RATE:
         return HIGHEST_AUTOMATIC_RATE
     known_novelty, unknown_novelty = 1 - held_out.max(axis=1), 1 - without_class.max(axis=1)
-    called, miscalled = held_out.argmax(axis=1), without_class.argmax(axis=1)
+    predicted, predicted_without_class = held_out.argmax(axis=1), without_class.argmax(axis=1)
     softness = max(0.1 * float(known_novelty.std()), _ROUNDING)
 
     def macro_f1(rate: float) -> float:
         threshold = calibration.threshold(rate)
         accepted = expit((threshold - known_novelty) / softness)
         missed = expit((threshold - unknown_novelty) / softness) / n_classes
-        right = np.bincount(codes, accepted * (called == codes))
-        claims = np.bincount(called, accepted, n_classes)
-        claims += np.bincount(miscalled, missed, n_classes)
+        right = np.bincount(codes, accepted * (predicted == codes))
+        n_predicted = np.bincount(predicted, accepted, n_classes)
+        n_predicted += np.bincount(predicted_without_class, missed, n_classes)
         n_unknown = n_bags / n_classes
         caught, rejected = n_unknown - missed.sum(), n_bags - accepted.sum()
-        known_f1 = 2 * right / (claims + np.bincount(codes))
+        known_f1 = 2 * right / (n_predicted + np.bincount(codes))
         return float(known_f1.sum() + 2 * caught / (n_unknown + caught + rejected))
 
     rates = np.linspace(calibration.lowest_rate, HIGHEST_AUTOMATIC_RATE, _RATES_TRIED)

@@ -13,7 +13,7 @@ from bagwise.core.conformal import Conformal
 from bagwise.novelty.automatic_rate import HIGHEST_AUTOMATIC_RATE
 from bagwise.novelty.open_set_head import HIGHEST_THRESHOLD, OpenSetHead
 
-_LEAST_LEAD = -0.05
+_MIN_MARGIN = -0.05
 _FALSE_ALARMS_ALLOWED = 1.5
 _FEW_BAGS_PER_CLASS = 15
 
@@ -54,11 +54,12 @@ class BatchAnswering(OpenSetHead):
         codes, rate = details["class_scores"].argmax(axis=1), self._promised_rate()
         is_far = first_details["novelty"] > HIGHEST_THRESHOLD
         details["pvalue"] = first_details["pvalue"].copy()
-        # Guesses feed on themselves, so only the first round's scores are fair, and only unshifted.
+        # Later rounds train on their own predictions. So only the first round's scores give valid
+        # p-values, and only if the batch is not shifted.
         if lesson and not (problem := lesson.problem).is_cautious:
-            fair = problem.contrast[problem.in_batch]
+            first_scores = problem.contrast[problem.in_batch]
             details["pvalue"][lesson.rows] = problem.pvalues(
-                problem.contrast, fair, codes[lesson.rows]
+                problem.contrast, first_scores, codes[lesson.rows]
             )
         if false_discovery_rate:
             is_novel = self.control_false_discoveries(details["pvalue"], false_discovery_rate)
@@ -70,7 +71,7 @@ class BatchAnswering(OpenSetHead):
             is_novel = is_far | novel_in_batch(
                 details["novelty"], outputs, pvalues, is_novel_alone, highest_rate
             )
-            # So few labels cannot hold the guesses back, and only the fair p-values keep the rate.
+            # With so few labels, self-training drifts; only the first p-values keep the rate.
             if len(problem.codes) < _FEW_BAGS_PER_CLASS * len(self.classes_):
                 is_novel &= is_far | (details["pvalue"] <= highest_rate)
             is_novel[lesson.rows] |= is_novel_alone[lesson.rows] & problem.has_no_other_site
@@ -98,7 +99,7 @@ def novel_in_batch(
     false-novel `rate`. It also includes bags that are clearly novel when judged alone, so that a
     class too rare to learn from is not lost.
     """
-    is_claimed = outputs[:, -1] - outputs[:, :-1].max(axis=1) > _LEAST_LEAD
+    is_predicted_new = outputs[:, -1] - outputs[:, :-1].max(axis=1) > _MIN_MARGIN
     stands_out = is_novel_alone & (pvalues <= _FALSE_ALARMS_ALLOWED / len(pvalues))
-    count = np.sum((is_claimed & (pvalues <= rate)) | stands_out)
+    count = np.sum((is_predicted_new & (pvalues <= rate)) | stands_out)
     return np.asarray(novelty >= np.append(np.inf, np.sort(novelty)[::-1])[count])

@@ -33,7 +33,7 @@ class _Shape(NamedTuple):
         return _Shape(self.centre, factor * self.covariance, factor**2 * self.squared_error)
 
 
-def offset_from_twin(
+def offset_from_matching_class(
     data: KnownData, sample: Bags, known: Floats, scaler: Scaler, rng: np.random.Generator
 ) -> Floats | None:
     """Return the offset of `sample` from the one known class with the same covariance, if any.
@@ -47,14 +47,14 @@ def offset_from_twin(
     if len(shapes) < 2:
         return None
     own = _shape(Sample.of(sample), axes)
-    twin = min(shapes, key=own.gap_to)
-    rival = min(own.gap_to(each.resized_as(own)) for each in shapes if each is not twin)
-    # The fewer the rivals, the likelier a new class is to resemble one of them far more.
+    closest = min(shapes, key=own.gap_to)
+    gap_to_next = min(own.gap_to(each.resized_as(own)) for each in shapes if each is not closest)
+    # The fewer the classes, the likelier a new class is to resemble one of them far more.
     least_ratio = 2 * len(shapes) / (len(shapes) - 1)
-    gap = own.gap_to(twin)
-    if gap > _MOST_TO_OWN or rival < max(_LEAST_TO_OTHERS, least_ratio * gap):
+    gap = own.gap_to(closest)
+    if gap > _MOST_TO_OWN or gap_to_next < max(_LEAST_TO_OTHERS, least_ratio * gap):
         return None
-    return own.centre - twin.centre
+    return own.centre - closest.centre
 
 
 def _shape(sample: Sample, axes: Floats) -> _Shape:

@@ -60,8 +60,9 @@ class Detector(BagEstimator):
             self._check_size(checked)
             if not (families := families_of(checked)).any():
                 raise ValueError(
-                    "A threshold from held-out scores needs at least two bags that are neither "
-                    "identical nor of one group."
+                    "Setting the novelty threshold needs at least two bags that are neither "
+                    "identical nor of one group, because each is tested against the others. Add "
+                    "bags from another group."
                 )
             given = np.zeros(len(checked)) if y is None else labels.as_labels(y, len(checked))
             codes = np.unique_inverse(given.astype(str)).inverse_indices
@@ -71,7 +72,8 @@ class Detector(BagEstimator):
             if not self.calibration_.can_promise(self.false_novel_rate):
                 warn(
                     f"{self.calibration_.describe_shortage(self.false_novel_rate)} Expect "
-                    f"{self.calibration_.lowest_rate:.0%} of known bags to be called novel."
+                    f"{self.calibration_.lowest_rate:.0%} of known bags to be called novel. Add "
+                    "training bags, or raise `false_novel_rate`."
                 )
         return self
 

@@ -16,7 +16,7 @@ from bagwise.base import Ability, OpenSetEstimator
 from bagwise.core.adapting import AdaptableHead
 from bagwise.core.conformal import discoveries
 from bagwise.novelty.assessment import NoveltyAssessment, assess_novelty, check_open_set
-from bagwise.novelty.lookalikes import Circumstances, Lookalike
+from bagwise.novelty.lookalikes import BatchContext, Lookalike
 from bagwise.novelty.novel_likeness import embed_by_novelty, most_novel_instances
 from bagwise.novelty.open_set import OpenSetClassifier
 from bagwise.novelty.shift import subtract_offset
@@ -30,7 +30,7 @@ SMALLEST_GROUP = 5
 _DISCOVERY_RATE = 0.25
 _N_TYPICAL = 5
 _N_NEIGHBOURS = 10
-_LEAST_COMPANY = 0.3  # the share of a novel bag's neighbours that must be novel too
+_MIN_NOVEL_NEIGHBOURS = 0.3  # the share of a novel bag's neighbours that must be novel too
 _MOST_CLUSTERED = 1000  # further bags join the group of their nearest clustered bag
 
 
@@ -152,7 +152,10 @@ def _pooled(model: OpenSetEstimator, bags: Any) -> tuple[Bags, Codes]:
         batch = model._check_bags(bags)
         return batch, np.zeros(len(batch), int)
     if len({each.sites is None for each in bags}) > 1:
-        warn("Only some of the batches have sites, so the sites are not used.")
+        warn(
+            "Only some of the batches have sites, so the sites are not used. To use them, give "
+            "sites for every batch."
+        )
     batch = model._check_bags(Bags.concatenate(bags) if len(bags) > 1 else bags[0])
     return batch, np.repeat(np.arange(len(bags)), [len(each) for each in bags])
 
@@ -175,7 +178,8 @@ def _flag(model: OpenSetEstimator, batch: Bags, n_groups: int | None) -> _Flagge
     assessment = assess_novelty(model, batch, novelty=novelty)
     if n_groups and n_groups > assessment.n_novel:
         raise ValueError(
-            f"`n_groups` is {n_groups}, but only {assessment.n_novel} bags look novel."
+            f"`n_groups` is {n_groups}, but only {assessment.n_novel} bags look novel. Ask for no "
+            "more candidates than that."
         )
     net_novelty = novelty
     if assessment.shift and not n_groups:
@@ -204,23 +208,25 @@ def _group(
     if not n_groups and is_novel.sum() < SMALLEST_GROUP:
         return [], []
     rng, explainer = np.random.default_rng(random_state), adapted or model
-    vectors, owners = embed_by_novelty(explainer, batch, is_novel, rng), families_of(batch)
+    vectors, families = embed_by_novelty(explainer, batch, is_novel, rng), families_of(batch)
     describe = partial(_describe, explainer, batch, vectors)
     if n_groups:
-        clusters = _cluster(vectors, np.flatnonzero(is_novel), owners, n_groups, rng)
+        clusters = _cluster(vectors, np.flatnonzero(is_novel), families, n_groups, rng)
         return list(map(describe, clusters)), []
     at_new_site = np.zeros(len(batch), bool)
     if isinstance(model, OpenSetClassifier):
         at_new_site = model.at_new_site(batch)
     is_shifted = bool(adapted and adapted.adaptation_.is_shifted)
-    around = Circumstances(
+    context = BatchContext(
         model, batch, flagged.class_scores, is_novel, at_new_site, periods, is_shifted
     )
     groups, lookalikes = [], []
-    for rows in _cluster(vectors, _in_novel_company(vectors, is_novel, owners), owners, None, rng):
+    for rows in _cluster(
+        vectors, _with_novel_neighbours(vectors, is_novel, families), families, None, rng
+    ):
         if len(rows) < SMALLEST_GROUP:
             continue
-        if lookalike := around.explain(rows):
+        if lookalike := context.explain(rows):
             lookalikes.append(lookalike)
         else:
             groups.append(describe(rows))
@@ -236,20 +242,20 @@ def _is_credible(novelty: Floats, assessment: NoveltyAssessment) -> Mask:
     return is_credible
 
 
-def _in_novel_company(vectors: Floats, is_novel: Mask, owners: Positions) -> Positions:
+def _with_novel_neighbours(vectors: Floats, is_novel: Mask, families: Positions) -> Positions:
     """Return the novel bags that have several novel ones among their nearest neighbours."""
     novel = np.flatnonzero(is_novel)
     n_neighbours = min(_N_NEIGHBOURS, len(novel) - 1)
     distances, near = nearest_neighbors(
-        vectors[novel], vectors, n_neighbours, (owners[novel], owners)
+        vectors[novel], vectors, n_neighbours, (families[novel], families)
     )
-    return novel[np.mean(is_novel[near] & np.isfinite(distances), axis=1) >= _LEAST_COMPANY]
+    return novel[np.mean(is_novel[near] & np.isfinite(distances), axis=1) >= _MIN_NOVEL_NEIGHBOURS]
 
 
 def _cluster(
     vectors: Floats,
     chosen: Positions,
-    owners: Positions,
+    families: Positions,
     n_groups: int | None,
     rng: np.random.Generator,
 ) -> list[Positions]:
@@ -259,7 +265,7 @@ def _cluster(
     in_sample = rng.permutation(len(chosen)) < _MOST_CLUSTERED
     sample, rest = chosen[in_sample], chosen[~in_sample]
     labels = np.empty(len(chosen), np.int64)
-    labels[in_sample] = spectral_clusters(vectors[sample], owners[sample], n_groups)
+    labels[in_sample] = spectral_clusters(vectors[sample], families[sample], n_groups)
     if len(rest):
         nearest = nearest_neighbors(vectors[rest], vectors[sample], 1)[1][:, 0]
         labels[~in_sample] = labels[in_sample][nearest]
@@ -290,11 +296,11 @@ def _summarise(
         )
     if lookalikes:
         sentences += [each.summary for each in lookalikes]
-        sentences.append("Such bags form no candidate; `n_groups` forces one.")
+        sentences.append("Such bags form no candidate class. To group them anyway, set `n_groups`.")
     if not sentences and (net.n_apart if net.found is False else net.n_novel):
         sentences.append(
-            f"No candidate class was found: one needs {SMALLEST_GROUP} like bags that are not all "
-            "copies or of one group. `n_groups` forces a split."
+            f"No candidate class was found: one needs {SMALLEST_GROUP} similar bags that are not "
+            "all copies or of one group. To group the novel bags anyway, set `n_groups`."
         )
     start = assessment.summary
     if (adapted := flagged.adapted) and not assessment.shift:

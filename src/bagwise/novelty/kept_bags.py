@@ -33,7 +33,10 @@ class KeptBags:
         later, and the metric would learn to tell the classes by that.
         """
         most = len(bags) * MAX_KEPT_VALUES // (bags.n_instances * bags.n_features)
-        if most < len(bags) and _equal_room(np.bincount(codes), most) < _FEWEST_PER_THINNED_CLASS:
+        if (
+            most < len(bags)
+            and _cap_per_class(np.bincount(codes), most) < _FEWEST_PER_THINNED_CLASS
+        ):
             return None
         is_kept = balanced_sample(codes, most, rng)
         groups = None if bags.groups is None else disguised(bags.groups, len(bags))[is_kept]
@@ -60,14 +63,14 @@ class KeptBags:
 
 def balanced_sample(codes: Codes, most: int, rng: np.random.Generator) -> Mask:
     """Select at most `most` bags, thinning only the largest classes; at least one of each."""
-    room = _equal_room(np.bincount(codes), most)
+    cap = _cap_per_class(np.bincount(codes), most)
     is_used = np.zeros(len(codes), dtype=bool)
     for code in np.unique(codes):
-        is_used[sample_rows(codes == code, room, rng)] = True
+        is_used[sample_rows(codes == code, cap, rng)] = True
     return is_used
 
 
-def _equal_room(sizes: Codes, total: int) -> int:
+def _cap_per_class(sizes: Codes, total: int) -> int:
     """Find the largest cap on `sizes` that keeps their sum within `total`; at least 1."""
     ascending = np.sort(sizes)
     smaller = ascending.cumsum() - ascending

@@ -10,7 +10,7 @@ from bagwise.bags import Bags
 from bagwise.core.batch import known_bags_look_odd
 from bagwise.novelty.shift import find_shift
 
-_MOST = 0.8
+_LARGE_MAJORITY = 0.8
 _SHARE_OF_SITE = 0.6
 _MISSING, _PRESENT = 0.25, 2 / 3
 _STILL_CLOSE = 0.35
@@ -38,8 +38,8 @@ class Lookalike:
 
 
 @dataclass(frozen=True)
-class Circumstances:
-    """What is known of a batch besides its bags' likeness.
+class BatchContext:
+    """What is known of a batch besides how alike its bags are.
 
     Attributes
     ----------
@@ -64,7 +64,7 @@ class Circumstances:
 
     def explain(self, members: Positions) -> Lookalike | None:
         """Return what else explains this group, or None if it stands as a candidate class."""
-        count = f"{len(members):,} like bags"
+        count = f"{len(members):,} similar bags"
         if sites := self._own_sites(members):
             text = f"{count} coincide with the new site {' and '.join(map(repr, sites))}"
             return Lookalike("site", members, f"{text}, which may be all that is new in them.")
@@ -91,7 +91,7 @@ class Circumstances:
         sites, nearest = self.batch.sites, self.class_scores.argmax(axis=1)
         names, counts = np.unique(sites[members[self.at_new_site[members]]], return_counts=True)
         order = np.argsort(-counts, kind="stable")[:2]
-        enough = np.flatnonzero(counts[order].cumsum() >= _MOST * len(members))
+        enough = np.flatnonzero(counts[order].cumsum() >= _LARGE_MAJORITY * len(members))
         if not len(enough):
             return []
         chosen = names[order[: enough[0] + 1]]
@@ -102,7 +102,7 @@ class Circumstances:
         """Return the class that the group has taken the place of, if it still resembles it."""
         nearest, n_classes = self.class_scores.argmax(axis=1), self.class_scores.shape[1]
         votes = np.bincount(nearest[members], minlength=n_classes)
-        if n_classes < 2 or votes.max() < _MOST * len(members):
+        if n_classes < 2 or votes.max() < _LARGE_MAJORITY * len(members):
             return None
         # Each batch counts by its part in the group, so that the time before the drift does not.
         parts = np.bincount(self.periods[members], minlength=self.periods.max() + 1)

@@ -225,20 +225,21 @@ class MIENMetric(MovableThreshold, KeepsInstances):
             return float(max(self.reject_margin, calibration.threshold(_HIGHEST_AUTOMATIC_RATE)))
         if calibration is None:
             raise ValueError(
-                "This model held no bags out, so it cannot keep a `false_novel_rate`. Fit it again "
-                "with that rate, and at least two bags or groups of some class."
+                "This model held no bags out in training, so it cannot set its threshold by a "
+                "`false_novel_rate`. Fit it again with that rate, and with at least two bags or "
+                "groups of some class."
             )
         if not calibration.can_promise(float(rate)):
             raise ValueError(
-                f"This model's held-out bags can keep no `false_novel_rate` below "
-                f"{np.ceil(1e4 * calibration.lowest_rate) / 1e4:g}."
+                "This model held out too few bags to keep a `false_novel_rate` below "
+                f"{np.ceil(1e4 * calibration.lowest_rate) / 1e4:g}. Raise it, or add bags."
             )
         return float(calibration.threshold(float(rate)))
 
     @property
     def key_instances_(self) -> list[NDArray[np.intp]]:
         """The positions of the key instances in each labelled training bag."""
-        return [np.flatnonzero(marks) for marks in np.split(self.is_key_, self.bag_ends_[:-1])]
+        return [np.flatnonzero(is_key) for is_key in np.split(self.is_key_, self.bag_ends_[:-1])]
 
     def partial_fit(self, bags: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Add bags, of known or new classes, by fitting again with the bags that the model kept.
@@ -270,8 +271,8 @@ class MIENMetric(MovableThreshold, KeepsInstances):
         added, given = self._further_bags(bags, y, groups)
         if self.novel_label_ in given.tolist():
             raise ValueError(
-                f"Some bags are labelled {self.novel_label_!r}, the marker for novel bags. "
-                "Give them a class, or leave their label empty."
+                f"Some bags are labelled {self.novel_label_!r}, which is the model's answer for "
+                "novel bags. Give them a class, or leave their label empty."
             )
         joined, labels = self.kept_bags_.join(self.classes_, added, given)
         return self.fit(joined.replace(encoder=self.encoder_, provenance=self.provenance_), labels)
@@ -307,12 +308,18 @@ class MIENMetric(MovableThreshold, KeepsInstances):
             bags, self.classes_, codes, self.key_detector, self.keys, scaler, rng
         )
         self.bag_ends_ = bags.offsets[1:]
-        homes = np.where(self.is_key_, codes[bags.bag_index] + 1, 0)
+        super_bag_of = np.where(self.is_key_, codes[bags.bag_index] + 1, 0)
         if not (used := balanced_sample(codes, self.max_bags or len(bags), rng)).all():
-            bags, codes, homes = bags[used], codes[used], homes[used[bags.bag_index]]
+            bags, codes, super_bag_of = bags[used], codes[used], super_bag_of[used[bags.bag_index]]
 
         gathered = gather_super_bags(
-            bags, homes, self.scaler_, self.min_meta_size, self.prototypes, self.n_prototypes, rng
+            bags,
+            super_bag_of,
+            self.scaler_,
+            self.min_meta_size,
+            self.prototypes,
+            self.n_prototypes,
+            rng,
         )
         self.super_bags_ = [each.super_bag(self.average_members) for each in gathered]
         own_parts = [each.own_part for each in gathered]
@@ -323,7 +330,7 @@ class MIENMetric(MovableThreshold, KeepsInstances):
             return learn_metric(
                 pairs.skipping_own(held_out | self.leave_own_out),
                 RankingLoss(codes + 1, len(gathered), self.loss_weight, held_out),
-                draw_bases(bags, homes, held_out, self.scaler_, self.n_bases, rng),
+                draw_bases(bags, super_bag_of, held_out, self.scaler_, self.n_bases, rng),
                 counts,
                 penalty=self.penalty,
                 evenness=self.evenness,
@@ -417,7 +424,7 @@ class MIENMetric(MovableThreshold, KeepsInstances):
             chosen = codes + 1 == k
             portions = self.super_bags_[k].portions(scaled[chosen], *self._parts(k))
             scores[chosen[bags.bag_index]] -= portions
-        # Copies of an instance share equally in what the first of them earned.
+        # Copies of an instance share equally in the score of the first of them.
         firsts = np.sort(rows)
         shared = np.bincount(firsts, scores)[rows] / np.bincount(firsts)[rows]
         return np.asarray(np.where(is_novel, -1, 1)[bags.bag_index] * shared)

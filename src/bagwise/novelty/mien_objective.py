@@ -120,7 +120,7 @@ class InstanceWeightProblem:
     terms : sequence of ndarray of shape (n_bags, n_members)
         The paper's E, for each super-bag.
     counts : ndarray of shape (n_members_in_all,)
-    stiffness : float
+    penalty_weight : float
         The weight of ``Σ count (w - 1)²``.
     constant : float
         The penalty on α.
@@ -131,13 +131,13 @@ class InstanceWeightProblem:
         loss: RankingLoss,
         terms: Sequence[Floats],
         counts: Floats,
-        stiffness: float,
+        penalty_weight: float,
         constant: float = 0.0,
     ) -> None:
         self.loss = loss
         self.terms = terms
         self.scale = np.sqrt(counts)
-        self.stiffness = stiffness
+        self.penalty_weight = penalty_weight
         self.constant = constant
         ends = np.cumsum([block.shape[1] for block in terms])
         self.spans = [slice(end - t.shape[1], end) for t, end in zip(terms, ends, strict=True)]
@@ -145,7 +145,7 @@ class InstanceWeightProblem:
     def penalty(self, x: Floats) -> float:
         """Evaluate the regulariser of w."""
         shift = x - self.scale
-        return float(self.stiffness * np.vdot(shift, shift))
+        return float(self.penalty_weight * np.vdot(shift, shift))
 
     def image(self, x: Floats) -> Floats:
         """Compute the distances."""
@@ -160,7 +160,7 @@ class InstanceWeightProblem:
         """Chain the loss's gradient through E."""
         transposed = [block.T for block in self.terms]
         chained = np.concatenate(_products(transposed, self.loss.gradient(image)))
-        return np.asarray(chained / self.scale + 2 * self.stiffness * (x - self.scale))
+        return np.asarray(chained / self.scale + 2 * self.penalty_weight * (x - self.scale))
 
 
 def _products(matrices: Any, vectors: Any) -> list[Floats]:

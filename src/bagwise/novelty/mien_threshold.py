@@ -12,8 +12,8 @@ from bagwise.novelty.mien_training import LearnedMetric, TrainingPairs
 
 _N_FOLDS = 3
 _ENOUGH_HELD_OUT = 100
-_FEWEST_ALARMS = 5
-_N_PARTS_OF_PLENTY = 8
+_MIN_FALSE_ALARMS = 5
+_N_FOLDS_OF_MANY_BAGS = 8
 _HIGHEST_ALLOWANCE = 100
 
 
@@ -26,10 +26,10 @@ def plan_held_out(
     With plenty of bags, an eighth is enough, and the run that does without them is the model. No
     class is held out whole, so there may be no run at all.
     """
-    has_plenty = families.max() + 1 >= _N_PARTS_OF_PLENTY * _ENOUGH_HELD_OUT
-    folds = deal_folds(codes, families, _N_PARTS_OF_PLENTY if has_plenty else _N_FOLDS, rng)
+    has_many_bags = families.max() + 1 >= _N_FOLDS_OF_MANY_BAGS * _ENOUGH_HELD_OUT
+    folds = deal_folds(codes, families, _N_FOLDS_OF_MANY_BAGS if has_many_bags else _N_FOLDS, rng)
     runs: list[Mask] = []
-    enough = max(_ENOUGH_HELD_OUT, _FEWEST_ALARMS / rate)
+    enough = max(_ENOUGH_HELD_OUT, _MIN_FALSE_ALARMS / rate)
     for fold in range(folds.max() + 1):
         held_out = folds == fold
         held_out &= ~np.isin(families, families[~np.isin(codes, codes[~held_out])])
@@ -37,7 +37,7 @@ def plan_held_out(
             runs.append(held_out)
         if sum(len(np.unique(families[each])) for each in runs) >= enough:
             break
-    return runs, not (has_plenty and len(runs) == 1)
+    return runs, not (has_many_bags and len(runs) == 1)
 
 
 def calibrate(

@@ -100,7 +100,7 @@ class TrainingPairs:
         def fill(run: slice, block: Bags) -> None:
             projected = block.with_instances(block.instances @ bases)
             for k, span in enumerate(self.spans):
-                weighted = self._shares(run, k) * weights[k].astype(np.float32)
+                weighted = self._base_weights(run, k) * weights[k].astype(np.float32)
                 terms[k, run] = basis_terms(
                     projected, members[k], self.nearest[run, span], weighted
                 )
@@ -118,7 +118,7 @@ class TrainingPairs:
             for k, span in enumerate(self.spans):
                 mapped = block.with_instances(block.instances @ metrics[k])
                 unweighted = member_terms(mapped, members[k], self.nearest[run, span])
-                terms[k][run] = unweighted * self._shares(run, k)
+                terms[k][run] = unweighted * self._base_weights(run, k)
 
         self._for_each_block(fill)
         return terms
@@ -129,12 +129,14 @@ class TrainingPairs:
             blocks = [(run, self.bags[run].load()) for run in runs[wave]]
             thread_map(lambda each: fill(each[0], self.scaler.transform(each[1])), blocks)
 
-    def _shares(self, run: slice, k: int) -> Floats:
-        """Leave each bag's own members out of super-bag k, spreading their shares over the rest."""
-        shares = self.super_bags[k].shares
-        kept = (1 - self.own_parts[k][run].toarray() * self.skips_own[run, None]) * shares
-        kept[~kept.any(axis=1)] = shares  # it is all the bag's own: nothing else to compare with
-        kept *= shares.sum() / kept.sum(axis=1, keepdims=True)
+    def _base_weights(self, run: slice, k: int) -> Floats:
+        """Leave each bag's own members out of super-bag k, spreading their weight over the rest."""
+        base_weights = self.super_bags[k].base_weights
+        kept = (1 - self.own_parts[k][run].toarray() * self.skips_own[run, None]) * base_weights
+        kept[~kept.any(axis=1)] = (
+            base_weights  # it is all the bag's own: nothing else to compare with
+        )
+        kept *= base_weights.sum() / kept.sum(axis=1, keepdims=True)
         return np.asarray(kept)
 
 

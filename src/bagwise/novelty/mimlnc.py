@@ -113,8 +113,10 @@ class MIMLNC(OpenSetEstimator):
     def _scores(self, bags: Bags) -> tuple[Floats, Floats]:
         log_p = self._log_probabilities(bags)
         starts = bags.offsets[:-1]
-        unknown_lead = log_p[:, 0] - log_p[:, 1:].max(axis=1)
-        return np.maximum.reduceat(log_p[:, 1:], starts), np.minimum.reduceat(unknown_lead, starts)
+        unknown_margin = log_p[:, 0] - log_p[:, 1:].max(axis=1)
+        return np.maximum.reduceat(log_p[:, 1:], starts), np.minimum.reduceat(
+            unknown_margin, starts
+        )
 
     def _instance_scores(self, bags: Bags, codes: Codes) -> Floats:
         """Give the log odds of the class against the likeliest other."""
@@ -138,13 +140,13 @@ def penalised_loss(
     logits = instances @ weights[:-1].astype(instances.dtype) + weights[-1]
     log_p = log_softmax(logits, axis=1)
     own = (np.arange(len(logits)), codes[owners] + 1)
-    lead = logits[own] - logits[:, 0]
+    margin = logits[own] - logits[:, 0]
     # log(p_jc + p_j0) - log p_j0, in a form that does not cancel.
-    gains = np.logaddexp(0, lead)
+    gains = np.logaddexp(0, margin)
     has_key = np.maximum(-np.expm1(-np.bincount(owners, gains)), 1e-300)
     log_likelihood = log_p[:, 0].sum() + gains.sum() + np.log(has_key).sum()
 
-    posterior = np.exp(lead - gains) / has_key[owners]
+    posterior = np.exp(margin - gains) / has_key[owners]
     residuals = np.exp(log_p)
     residuals[own] -= posterior
     residuals[:, 0] -= 1 - posterior

@@ -146,13 +146,13 @@ def select_low_rank(bags: Bags) -> NDArray[np.int64]:
         limit = slack / bags.n_features**0.5
         errors -= errors.clip(-limit, limit)
         fits = np.einsum("ij,ij->i", instances, low_rank + errors - slack * multipliers)
-        shares = fits + ((1 - np.bincount(owners, fits)) / bags.sizes)[owners]
-        selected = instances * shares[:, None].astype(np.float32)
+        selection_weights = fits + ((1 - np.bincount(owners, fits)) / bags.sizes)[owners]
+        selected = instances * selection_weights[:, None].astype(np.float32)
         gap = selected - low_rank - errors
         multipliers += gap / slack
         slack /= 1.2
 
-        best = argmax_per_bag(shares, bags.sizes) - bags.offsets[:-1]
+        best = argmax_per_bag(selection_weights, bags.sizes) - bags.offsets[:-1]
         positions, unchanged = best, (unchanged + 1 if np.array_equal(best, positions) else 0)
         error = np.linalg.norm(gap) / np.linalg.norm(selected)
         if error < 1e-4 or (error < 0.05 and unchanged >= _ROUNDS_WITHOUT_CHANGE):

@@ -12,7 +12,7 @@ from bagwise.base import OpenSetEstimator
 from bagwise.core.conformal import discoveries
 from bagwise.parameters import SHARE
 
-_FEW_NEW = 0.1
+_PLAUSIBLE_NOVEL_SHARE = 0.1
 
 
 class MovableThreshold(OpenSetEstimator):
@@ -83,17 +83,21 @@ class MovableThreshold(OpenSetEstimator):
         """
         if not SHARE.accepts(rate):
             raise ValueError(f"`false_discovery_rate` must be {SHARE.wording}, not {rate!r}.")
-        if len(pvalues) * self.calibration_.lowest_rate / rate > max(1, _FEW_NEW * len(pvalues)):
+        if len(pvalues) * self.calibration_.lowest_rate / rate > max(
+            1, _PLAUSIBLE_NOVEL_SHARE * len(pvalues)
+        ):
             fewest = math.ceil(len(pvalues) * self.calibration_.lowest_rate / rate)
             reach = (
-                f"can be promised only for {fewest:,} or more novel bags among these "
-                f"{len(pvalues):,}. Fewer will go unreported"
+                (
+                    f"can be promised only for {fewest:,} or more novel bags among these "
+                    f"{len(pvalues):,}. If there are fewer, none will be called novel"
+                )
                 if fewest <= len(pvalues)
                 else "is too low for any bag to be called novel"
             )
             warn(
                 f"With {self.calibration_.n_training_bags:,} training bags, a false discovery rate "
-                f"of {rate:g} {reach}; more training bags would help."
+                f"of {rate:g} {reach}. Raise `false_discovery_rate`, or add training bags."
             )
         return discoveries(pvalues, rate)
 

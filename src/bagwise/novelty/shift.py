@@ -11,19 +11,19 @@ from numpy.typing import NDArray
 from bagwise._arrays.types import Floats, Mask, Positions
 from bagwise.bags import Bags
 from bagwise.embedding.scaling import Scaler
-from bagwise.novelty.class_shape import offset_from_twin
+from bagwise.novelty.class_shape import offset_from_matching_class
 from bagwise.novelty.known_data import KeepsInstances
 
 FEWEST_BAGS = 5
 
 _SAMPLED_BAGS, _SAMPLED_INSTANCES, _SAMPLED_KNOWN = 200, 1600, 2400
-# Steps led by all bags, steps led by half, and momentum. With many features, bold steps can lock on
-# to a new class. With few, the gaps are so small that cautious steps never arrive.
+# A schedule for `_align` is (steps on all bags, steps on the best half, momentum). With many
+# features, momentum can align the batch on a new class. With few, steps without it are too small.
 _SCHEDULES = (2, 16, 0.0), (16, 8, 0.9)
-_WHOLE, _REFINING = (20, 0, 0.9), (0, 8, 0.0)
+_ALL_BAGS_SCHEDULE, _REFINING_SCHEDULE = (20, 0, 0.9), (0, 8, 0.0)
 _LEAST_CLOSER = 0.85  # of the bags that pass for known, the share that the move must bring closer
 _LEAST_PASSING = 0.4
-_FEWEST_CLEARED = 3
+_MIN_NO_LONGER_NOVEL = 3
 _MOST_IN_ONE_CLASS = 0.8
 _MOST_DISAGREEMENT = 0.5
 
@@ -57,8 +57,8 @@ def remove_shift(model: Any, bags: Any) -> Bags:
     batch = model._check_bags(bags)
     if len(batch) < FEWEST_BAGS:
         raise ValueError(
-            f"`remove_shift` needs at least {FEWEST_BAGS} bags, to tell what they share from what "
-            f"each holds; there are {len(batch)}."
+            f"`remove_shift` needs at least {FEWEST_BAGS} bags to estimate the offset that they "
+            f"share, but there are {len(batch)}. Give more bags from the same site."
         )
     return subtract_offset(batch, _Alignment.of(model, batch).offset)
 
@@ -104,7 +104,7 @@ class Shift:
 
 
 def find_shift(model: Any, batch: Bags, is_novel: Mask) -> Shift | None:
-    """Return the batch's offset, if its removal brings bags closer and clears novel ones."""
+    """Return the batch's offset, if its removal brings bags closer and leaves fewer novel."""
     if len(batch) < FEWEST_BAGS or not can_measure_shift(model):
         return None
     alignment = _Alignment.of(model, batch)
@@ -112,11 +112,11 @@ def find_shift(model: Any, batch: Bags, is_novel: Mask) -> Shift | None:
         return None
     scores, novelty = model.class_and_novelty_scores(subtract_offset(batch, alignment.offset))
     passes = novelty <= model.threshold_
-    n_cleared, n_spoiled = np.sum(is_novel & passes), np.sum(~is_novel & ~passes)
+    n_no_longer_novel, n_newly_novel = np.sum(is_novel & passes), np.sum(~is_novel & ~passes)
     passing = passes[alignment.positions]
     if (
         passing.mean() < _LEAST_PASSING
-        or n_cleared < 2 * n_spoiled + _FEWEST_CLEARED
+        or n_no_longer_novel < 2 * n_newly_novel + _MIN_NO_LONGER_NOVEL
         or alignment.is_closer[passing].mean() < _LEAST_CLOSER
     ):
         return None
@@ -125,7 +125,7 @@ def find_shift(model: Any, batch: Bags, is_novel: Mask) -> Shift | None:
     is_shared = not is_one_class or alignment.halves_agree(passing)
     spread = alignment.sample[passing].instances.var(axis=0).sum()
     return Shift(
-        alignment.offset, novelty, is_shared, float(spread), is_one_class, alignment.has_twin
+        alignment.offset, novelty, is_shared, float(spread), is_one_class, alignment.has_known_shape
     )
 
 
@@ -139,7 +139,7 @@ class _Alignment:
     offset: Floats
     move: Floats
     is_closer: Mask
-    has_twin: bool
+    has_known_shape: bool
 
     @classmethod
     def of(cls, model: Any, batch: Bags) -> Self:
@@ -152,8 +152,8 @@ class _Alignment:
         drawn = [batch[i : i + 1].sample_instances(each, rng) for i in positions]
         sample = scaler.transform(data.reduction.project(Bags(drawn)))
         known = scaler.transform_instances(known)
-        start = offset_from_twin(data, sample, known, scaler, rng)
-        schedules = _SCHEDULES if start is None else [_REFINING]
+        start = offset_from_matching_class(data, sample, known, scaler, rng)
+        schedules = _SCHEDULES if start is None else [_REFINING_SCHEDULE]
         best = min(
             (_align(sample, known, *each, start) for each in schedules), key=attrgetter("misfit")
         )
@@ -175,7 +175,7 @@ class _Alignment:
             return False
         upper, lower = moved[is_upper], moved[~is_upper]
         first, second = (
-            _align(Bags([half]), self.known, *_WHOLE).vector for half in (upper, lower)
+            _align(Bags([half]), self.known, *_ALL_BAGS_SCHEDULE).vector for half in (upper, lower)
         )
         lengths = np.linalg.norm([upper.mean(axis=0) - lower.mean(axis=0), self.move], axis=1)
         return bool(np.linalg.norm(first - second) <= _MOST_DISAGREEMENT * lengths.min())

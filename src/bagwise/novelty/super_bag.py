@@ -91,7 +91,7 @@ def metric_map(bases: Floats, basis_weights: Floats) -> Floats:
     return np.asarray(bases[:, is_used] * np.sqrt(basis_weights[is_used]), dtype=bases.dtype)
 
 
-@stored("SuperBag", "members shares")
+@stored("SuperBag", "members shares=base_weights")
 @dataclass(frozen=True)
 class SuperBag:
     """The scaled instances that stand for one class, or for none.
@@ -100,12 +100,12 @@ class SuperBag:
     ----------
     members : ndarray of shape (n_members, n_features)
         Training instances, or k-means prototypes of them.
-    shares : ndarray of shape (n_members,)
+    base_weights : ndarray of shape (n_members,)
         What each member counts for in the distance before its learned weight.
     """
 
     members: Floats
-    shares: Floats
+    base_weights: Floats
 
     def distances(self, bags: Bags, metric: Floats, weights: Floats) -> Floats:
         """Measure from each scaled bag, given the `metric_map` and the members' weights."""
@@ -141,7 +141,7 @@ class SuperBag:
 
     def _in_use(self, weights: Floats) -> tuple[Floats, Floats]:
         """Drop the members of weight 0, often half of them."""
-        return self.members[weights > 0], (self.shares * weights)[weights > 0]
+        return self.members[weights > 0], (self.base_weights * weights)[weights > 0]
 
 
 def shortlist(

@@ -21,7 +21,7 @@ _SAMPLE_FOR_BASES = 6000
 
 
 @dataclass(frozen=True)
-class Gathered:
+class SuperBagMembers:
     """The members of one super-bag, and where they came from.
 
     Attributes
@@ -39,27 +39,27 @@ class Gathered:
 
     def super_bag(self, average: bool) -> SuperBag:
         """Weigh the members by their counts, over the total count if `average`."""
-        shares = self.counts / self.counts.sum() if average else self.counts
-        return SuperBag(self.members, shares.astype(np.float32))
+        base_weights = self.counts / self.counts.sum() if average else self.counts
+        return SuperBag(self.members, base_weights.astype(np.float32))
 
 
 def gather_super_bags(
     bags: Bags,
-    homes: Codes,
+    super_bag_of: Codes,
     scaler: Scaler,
     min_meta_size: int,
     prototypes: bool | str,
     n_prototypes: int,
     rng: np.random.Generator,
-) -> list[Gathered]:
+) -> list[SuperBagMembers]:
     """Gather the meta super-bag, then each class's.
 
-    `homes` is 0 for each non-key and the class, from 1, for each key. The other parameters are
-    those of `MIENMetric`.
+    `super_bag_of` is 0 for each non-key and the class, from 1, for each key. The other parameters
+    are those of `MIENMetric`.
     """
-    masks = [homes == home for home in range(homes.max() + 1)]
+    masks = [super_bag_of == number for number in range(super_bag_of.max() + 1)]
     if masks[0].sum() < min_meta_size:
-        masks[0] = np.ones(len(homes), dtype=bool)
+        masks[0] = np.ones(len(super_bag_of), dtype=bool)
     sizes = _plan_sizes(np.array([mask.sum() for mask in masks]), prototypes, n_prototypes)
     families = families_of(bags)
     return [
@@ -69,15 +69,22 @@ def gather_super_bags(
 
 
 def draw_bases(
-    bags: Bags, homes: Codes, held_out: Mask, scaler: Scaler, n_bases: int, rng: np.random.Generator
+    bags: Bags,
+    super_bag_of: Codes,
+    held_out: Mask,
+    scaler: Scaler,
+    n_bases: int,
+    rng: np.random.Generator,
 ) -> Floats:
     """Find local discriminant directions, with the non-keys as one more class."""
-    homes = np.where(held_out[bags.bag_index], -1, homes)
-    present = np.unique(homes[homes >= 0])
-    room = max(_SAMPLE_FOR_BASES // len(present), 50)
-    rows = np.concatenate([sample_rows(homes == home, room, rng) for home in present])
+    super_bag_of = np.where(held_out[bags.bag_index], -1, super_bag_of)
+    present = np.unique(super_bag_of[super_bag_of >= 0])
+    most_per_class = max(_SAMPLE_FOR_BASES // len(present), 50)
+    rows = np.concatenate(
+        [sample_rows(super_bag_of == number, most_per_class, rng) for number in present]
+    )
     points = scaler.transform_instances(bags.take_instances(rows))
-    return local_lda_bases(points, homes[rows], n_bases, rng)
+    return local_lda_bases(points, super_bag_of[rows], n_bases, rng)
 
 
 def _plan_sizes(sizes: Codes, prototypes: bool | str, n_prototypes: int) -> Codes:
@@ -93,7 +100,7 @@ def _plan_sizes(sizes: Codes, prototypes: bool | str, n_prototypes: int) -> Code
 
 def _gather(
     bags: Bags, families: Codes, mask: Mask, size: int, scaler: Scaler, rng: np.random.Generator
-) -> Gathered:
+) -> SuperBagMembers:
     """Scale the instances in `mask`; if there are more than `size`, take k-means prototypes."""
     rows = sample_rows(mask, _SAMPLE_PER_PROTOTYPE * size, rng)
     members = scaler.transform_instances(bags.take_instances(rows))
@@ -106,4 +113,4 @@ def _gather(
         shape=(families.max() + 1, len(members)),
     )
     given.data /= counts[given.indices]
-    return Gathered(members, counts, given[families])
+    return SuperBagMembers(members, counts, given[families])

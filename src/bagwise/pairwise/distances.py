@@ -145,5 +145,5 @@ def _first_minimum(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     size = values.shape[1]
     smallest = values.min(axis=1)
     countdown = np.arange(size, 0, -1, dtype=np.min_scalar_type(size))[:, None]
-    marks = (values == smallest[:, None]).view(np.uint8) * countdown
-    return smallest, size - marks.max(axis=1)
+    at_minimum = (values == smallest[:, None]).view(np.uint8) * countdown
+    return smallest, size - at_minimum.max(axis=1)

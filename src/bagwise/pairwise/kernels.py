@@ -200,7 +200,10 @@ def _as_weights(bags: InMemory, weights: Weights) -> NDArray[np.float32]:
         weights = np.repeat(1 / bags.sizes, bags.sizes)
     checked = np.atleast_2d(np.asarray(weights, dtype=np.float32))
     if checked.shape[1] != bags.offsets[-1]:
-        raise ValueError(f"Got {checked.shape[1]} weights for {bags.offsets[-1]} instances.")
+        raise ValueError(
+            f"There are {checked.shape[1]} weights for {bags.offsets[-1]} instances; each instance "
+            "needs one."
+        )
     return checked
 
 

@@ -22,7 +22,9 @@ def product(X: NDArray[Any], W: NDArray[Any], *, upper: bool = False) -> NDArray
     Parameters
     ----------
     X : ndarray of shape (n_rows, n_features)
+        The tall matrix, whose rows are shared out among the cores.
     W : ndarray of shape (n_features, n_columns)
+        The matrix that every row is multiplied by.
     upper : bool, default=False
         Whether W is upper triangular. Most of its zeros are then skipped, which saves time.
 
@@ -52,7 +54,9 @@ def squared_distances(X: NDArray[Any], Z: NDArray[Any], dtype: type = np.float32
     Parameters
     ----------
     X : ndarray of shape (n_rows, n_features)
+        The instances of the result's rows.
     Z : ndarray of shape (n_others, n_features)
+        The instances of its columns.
     dtype : type, default=np.float32
         The type in which the result is stored. It does not change the precision.
 
@@ -78,7 +82,9 @@ def instance_kernel(X: Array, Z: Array, gamma: float, dtype: type = np.float32) 
     Parameters
     ----------
     X : ndarray of shape (n_rows, n_features)
+        The instances of the result's rows.
     Z : ndarray of shape (n_others, n_features)
+        The instances of its columns.
     gamma : float
         How fast the similarity falls with the distance.
     dtype : type, default=np.float32
@@ -114,7 +120,9 @@ def nearest_neighbors(
     Parameters
     ----------
     X : ndarray of shape (n_rows, n_features)
+        The instances whose neighbours are wanted.
     Z : ndarray of shape (n_others, n_features)
+        The instances to search among.
     k : int
         How many neighbours to find.
     owners : pair of ndarray of int, optional

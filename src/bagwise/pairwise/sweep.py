@@ -60,7 +60,10 @@ def check_pair(A: Any, B: Any) -> tuple[Bags, Bags]:
 
 def check_widths(left: int, right: int) -> None:
     if left != right:
-        raise ValueError(f"One side has {left} features and the other {right}.")
+        raise ValueError(
+            f"One side has {left} features and the other {right}. Both must have the same features "
+            "to be compared."
+        )
 
 
 def allocate(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
@@ -68,7 +71,12 @@ def allocate(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     n_bytes = float(np.prod(shape, dtype=np.float64)) * np.dtype(dtype).itemsize
     if n_bytes > 1e8:
         what = f"A {' x '.join(f'{side:,}' for side in shape)} table of distances"
-        check_memory(n_bytes, what, "The default methods scale linearly.")
+        check_memory(
+            n_bytes,
+            what,
+            "Compare fewer bags at once, or use a default method, whose memory grows only in "
+            "proportion to the data.",
+        )
     return np.zeros(shape, dtype)
 
 

@@ -35,7 +35,7 @@ _scratch = threading.local()
 def centre_of(*sides: Array) -> Array:
     """Return the median of the more compact side, in a type that loses nothing of either.
 
-    Every close pair lies near that side, and wild bags cannot drag its median away.
+    Every close pair lies near that side, and outlying bags cannot move its median.
     """
     samples = [to_host(side[:: max(1, len(side) // 32)]) for side in sides if len(side)]
     compact = min(samples, key=lambda sample: np.ptp(sample, axis=0).max())
@@ -105,16 +105,16 @@ def distance_tile(left: Side, right: Side) -> Array:
     if not _fits_float32(left, right):
         return _float64_distances(left, right)
     tile, xp = _product(left, right), namespace(left.factor)
-    doubt = _TRUSTED_SHARE_OF_NORM * left.norms
-    doubtful = np.flatnonzero(to_host(xp.amin(tile, 1) <= doubt))
-    if len(doubtful):
-        entries = np.flatnonzero(to_host(tile[doubtful] <= doubt[doubtful][:, None]))
-        if len(entries) > 8 * len(doubtful):
-            tile[doubtful] = like(_float64_distances(left, right, doubtful), tile)
+    error_bounds = _TRUSTED_SHARE_OF_NORM * left.norms
+    imprecise = np.flatnonzero(to_host(xp.amin(tile, 1) <= error_bounds))
+    if len(imprecise):
+        entries = np.flatnonzero(to_host(tile[imprecise] <= error_bounds[imprecise][:, None]))
+        if len(entries) > 8 * len(imprecise):
+            tile[imprecise] = like(_float64_distances(left, right, imprecise), tile)
         else:
             rows, columns = np.divmod(entries, tile.shape[1])
-            gaps = to_device(left.originals(doubtful[rows])) - to_device(right.originals(columns))
-            tile[doubtful[rows], columns] = like(xp.linalg.vecdot(gaps, gaps), tile)
+            gaps = to_device(left.originals(imprecise[rows])) - to_device(right.originals(columns))
+            tile[imprecise[rows], columns] = like(xp.linalg.vecdot(gaps, gaps), tile)
     return tile
 
 

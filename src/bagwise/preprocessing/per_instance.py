@@ -86,7 +86,7 @@ class PerInstance(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         if checked.n_features != self.n_features_in_:
             raise ValueError(
                 f"These bags have {checked.n_features} features, but PerInstance was fitted on "
-                f"{self.n_features_in_}."
+                f"{self.n_features_in_}. Give them the same features as in training."
             )
         new = checked.map_instances(partial(_apply, self.transformer_), self.n_features_out_)
         if not new.is_lazy:

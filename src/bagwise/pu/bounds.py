@@ -22,16 +22,16 @@ _MOST_CHECKED_CUTS = 12
 class _Test:
     """Rules out each count of hidden positives whose `chance`, which falls, is at most `level`.
 
-    It looks at `limit` bags. The `conceded` others all count as positive.
+    It looks at `limit` bags. The `n_assumed_positive` others all count as positive.
     """
 
     chance: Callable[[int], float]
     level: float
     limit: int
-    conceded: int = 0
+    n_assumed_positive: int = 0
 
     def shows_at_most(self, count: int) -> bool:
-        own = count - self.conceded
+        own = count - self.n_assumed_positive
         return own >= self.limit or (own >= 0 and self.chance(own + 1) <= self.level)
 
 
@@ -84,13 +84,13 @@ def _lowest_bound(tests: Iterable[_Test], bound: int) -> int:
 def _fair_sample_tests(
     labelled: Floats, unlabelled: Floats, independence: float
 ) -> Iterator[_Test]:
-    marks = max(1, round(len(labelled) * independence))
+    n_labelled = max(1, round(len(labelled) * independence))
 
     def chance(seen: int, others: int, hidden: int) -> float:
         hidden = int(hidden * independence)
         if hidden <= others:
             return 1
-        return hypergeom.sf(seen - 1, marks + hidden, marks, seen + others)
+        return hypergeom.sf(seen - 1, n_labelled + hidden, n_labelled, seen + others)
 
     for cut in np.quantile(labelled, 1 - np.array(_CUTS), method="higher"):
         seen = max(1, round(int(np.sum(labelled >= cut)) * independence))

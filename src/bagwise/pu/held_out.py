@@ -19,9 +19,9 @@ from bagwise.pu.folds import Folds
 from bagwise.pu.prior import Posterior, best_bin_prior, lowest_prior
 
 # Out-of-fold scores depend on one another, which widens the rank test's null distribution. This
-# nominal level lets through at most about one in twenty sets of random marks.
+# nominal level lets through at most about one in twenty sets of random labels.
 _SIGNIFICANCE = 0.003
-_FEW_AMONG_MARKS = 5
+_FEW_ABOVE_GAP = 5
 
 
 @dataclass(frozen=True)
@@ -56,21 +56,25 @@ class Assessment:
         """Put it into a sentence or two."""
         bags = f"of the {n_unlabelled:,} unlabelled bags"
         count = f"{self.prior * n_unlabelled:,.0f} {bags}"
-        doubt = "The known positives cannot be told from the rest, so this ranking may be chance."
+        caveat = "The known positives cannot be told from the rest, so this ranking may be chance."
         if prior_given:
             called = f"With the prior you gave, the top {count} are called positive."
-            return called if self.separable else f"{doubt} {called}"
+            return called if self.separable else f"{caveat} {called}"
         if not self.separable:
-            return f"{doubt} Label more positives, or give the prior to have the top share called."
+            return (
+                f"{caveat} Label more positives, or give the prior (the share of unlabelled bags "
+                "that are positive) to have that top share called positive."
+            )
         low, high = (bound * n_unlabelled for bound in self.prior_interval)
         if not low:
             return (
-                f"If the known positives are a fair sample, at most {high:,.0f} {bags} are "
-                "positive. There may be none: the best could be negatives that look alike."
+                f"If the known positives are a fair sample of all positives, at most {high:,.0f} "
+                f"{bags} are positive. There may be none: the top bags could be negatives that "
+                "only resemble positives."
             )
         return (
-            f"If the known positives are a fair sample, an estimated {count} are positive "
-            f"(prior {self.prior:.1%}; plausibly {low:,.0f} to {high:,.0f} bags)."
+            f"If the known positives are a fair sample of all positives, an estimated {count} are "
+            f"positive (prior {self.prior:.1%}; plausibly {low:,.0f} to {high:,.0f} bags)."
         )
 
 
@@ -81,8 +85,8 @@ def assess(
 
     With `negatives`, the labelled bags are not taken for a fair sample of the positives.
     """
-    is_open = ~folds.is_labelled if negatives is None else ~folds.is_labelled & ~negatives
-    labelled, unlabelled = scores[folds.is_labelled], scores[is_open]
+    is_unchecked = ~folds.is_labelled if negatives is None else ~folds.is_labelled & ~negatives
+    labelled, unlabelled = scores[folds.is_labelled], scores[is_unchecked]
     separable = _are_separable(scores, folds)
     independence = folds.independence
     low, high, threshold, posterior = 0.0, 1.0, -np.inf, None
@@ -92,7 +96,8 @@ def assess(
         high = most_remaining(labelled, scores[negatives], unlabelled, independence)
         high /= len(unlabelled)
         slope, threshold = checked_sigmoid(scores, folds.is_labelled, negatives)
-        # That errs upwards, as the first marks were not found by rank, and this bound downwards.
+        # The sigmoid overestimates, as the first positives were not found by rank. The bound
+        # underestimates.
         estimate = float(expit(slope * (unlabelled - threshold)).mean())
         estimate = min(estimate, most_hidden(labelled, unlabelled, independence) / len(unlabelled))
     else:
@@ -119,7 +124,7 @@ def _clear_gap(labelled: Floats, unlabelled: Floats) -> float | None:
     """
     lowest = np.quantile(labelled, 0.1, method="lower")
     below = unlabelled[unlabelled < lowest]
-    if not len(below) or len(unlabelled) - len(below) > _FEW_AMONG_MARKS:
+    if not len(below) or len(unlabelled) - len(below) > _FEW_ABOVE_GAP:
         return None
     return float(lowest + below.max()) / 2
 
@@ -143,7 +148,7 @@ def _are_separable(scores: Floats, folds: Folds) -> bool:
         warn(
             "The labelled positives, or the unlabelled bags, are all one bag or one group, so they "
             "cannot be held out. The ranking is unchecked, and the share of positives cannot be "
-            "estimated: label more bags, or give the prior."
+            "estimated: label more bags, or give that share as the `prior`."
         )
         return False
     auc, pvalue = rank_test(scores, folds.is_labelled, folds.families)
@@ -154,9 +159,10 @@ def _are_separable(scores: Floats, folds: Folds) -> bool:
         )
     elif not pvalue < _SIGNIFICANCE:
         warn(
-            "The labelled positives cannot be told from the unlabelled bags: with this many, "
-            f"their held-out AUC of {auc:.2f} could be chance. Either the method finds no "
-            "signal, too few bags are labelled, or most unlabelled bags are positive."
+            "The labelled positives cannot be told from the unlabelled bags: with this many, their "
+            f"held-out AUC of {auc:.2f} could be chance. Either the method finds no signal, too "
+            "few bags are labelled, or most unlabelled bags are positive. Do not rely on the "
+            "ranking until more positives are labelled."
         )
     return pvalue < _SIGNIFICANCE
 

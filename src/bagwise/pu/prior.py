@@ -48,24 +48,28 @@ class Posterior:
         scores = np.append(labelled, unlabelled)
         scores = np.clip((scores - scores.mean()) / (scores.std() or 1.0), -6, 12)
         edges, sides = np.histogram_bin_edges(scores, _N_BINS), np.split(scores, [len(labelled)])
-        marks, others = (np.histogram(side, edges)[0] for side in sides)
-        is_used = marks + others > 0
-        levels, marks, others = (a[is_used] for a in ((edges[1:] + edges[:-1]) / 2, marks, others))
+        positives, others = (np.histogram(side, edges)[0] for side in sides)
+        is_used = positives + others > 0
+        levels, positives, others = (
+            a[is_used] for a in ((edges[1:] + edges[:-1]) / 2, positives, others)
+        )
         middles = np.linspace(edges[0], edges[-1], _N_MIDDLES)
         middles = np.r_[edges[0] - [3, 1], middles, edges[-1] + np.geomspace(0.3, 10, 8)]
         log_chances = log_expit(_SLOPES[:, None] * (levels - middles[:, None, None]))
 
-        # A bag's odds of being marked are its chance of being positive, times marks per hidden one.
+        # A bag's odds of being labelled are P(positive) times labelled per hidden positive.
         log_hidden = logsumexp(log_chances[..., others > 0], axis=-1, b=others[others > 0])
         log_odds = log_chances + (np.log(len(labelled)) - log_hidden)[..., None]
-        fits = independence * (log_expit(log_odds) @ marks + log_expit(-log_odds) @ others)
+        log_likelihoods = independence * (
+            log_expit(log_odds) @ positives + log_expit(-log_odds) @ others
+        )
 
         shares, is_none = np.exp(log_hidden) / len(unlabelled), log_hidden < 0
         # In a clean gap the share stands still, yet those sigmoids must count.
-        before = (np.abs(np.gradient(shares, axis=0)) + 0.5 / _N_MIDDLES) * ~is_none
-        before *= (1 - _CHANCE_OF_NONE) / (before.sum() or 1)
-        before[is_none] = _CHANCE_OF_NONE / max(is_none.sum(), 1)
-        weights, order = softmax(fits + np.log(before)), np.argsort(shares, axis=None)
+        prior = (np.abs(np.gradient(shares, axis=0)) + 0.5 / _N_MIDDLES) * ~is_none
+        prior *= (1 - _CHANCE_OF_NONE) / (prior.sum() or 1)
+        prior[is_none] = _CHANCE_OF_NONE / max(is_none.sum(), 1)
+        weights, order = softmax(log_likelihoods + np.log(prior)), np.argsort(shares, axis=None)
         median = shares.flat[order[np.searchsorted(weights.flat[order].cumsum(), 0.5)]]
         chances = np.interp(sides[1], levels, np.tensordot(weights, np.exp(log_chances), 2))
         return cls(float(median), chances, float(weights[is_none].sum()))

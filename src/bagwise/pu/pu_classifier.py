@@ -33,10 +33,10 @@ from bagwise.parameters import NONE, POSITIVE, SHARE, parameterised, whole_numbe
 from bagwise.pu import mixture, sizes
 from bagwise.pu.folds import Folds
 from bagwise.pu.held_out import HeldOutPUEstimator, checked_sigmoid, is_promising, rank_test, spread
-from bagwise.pu.marks import as_negatives
+from bagwise.pu.negatives import as_negatives
 
 _UNLABELLED, _POSITIVE, _REJECTED = range(3)
-# All unlabelled bags together weigh this share of the marked ones, since any may be positive.
+# All unlabelled bags together weigh this share of the known positives, since any may be positive.
 _UNLABELLED_WEIGHT = 0.1
 _FAR = 2.0
 _N_ANCHORS, _PROBED_BAGS = 256, 200
@@ -243,8 +243,8 @@ class PUClassifier(Head, HeldOutPUEstimator):
         assert self.stack_.covariates
         without, with_them = self.stack_.covariates.explained
         return (
-            f"Held out, the instances tell the marks apart with an AUC of {without:.2f}, and with "
-            f"the covariates {with_them:.2f}."
+            f"Held out, the instances tell the known positives apart with an AUC of "
+            f"{without:.2f}, and with the covariates {with_them:.2f}."
         )
 
     def _calibrate(self, training: Training, held_out: HeldOut, targets: Targets) -> None:
@@ -264,12 +264,14 @@ class PUClassifier(Head, HeldOutPUEstimator):
             folds.complete and is_promising(*rank_test(scores, is_labelled, folds.families))
         )
         self.threshold_ = found.threshold
-        # Laplace's rule: after n marks, the next bag like them may still be negative.
+        # Laplace's rule: after n known positives, the next bag like them may still be negative.
         shrinkage = 1 / (len(np.unique(folds.families[is_labelled])) + 2)
         if posterior := found.posterior:
             self.slope_ = _closest_slope(found.scores[~is_labelled], posterior.chances)
-            doubt = max(posterior.chance_of_none, 0 if found.separable else _SHRINKAGE_IF_CHANCE)
-            shrinkage = max(shrinkage, min(doubt, _MOST_SHRINKAGE))
+            chance_of_nothing = max(
+                posterior.chance_of_none, 0 if found.separable else _SHRINKAGE_IF_CHANCE
+            )
+            shrinkage = max(shrinkage, min(chance_of_nothing, _MOST_SHRINKAGE))
         elif negatives is None:
             self.slope_ = _likeliest_slope(found.scores, is_labelled, self.prior_)
         else:
@@ -316,13 +318,13 @@ def _targets(is_labelled: Mask, negatives: Mask | None) -> Targets:
     """Weigh a known positive 1, and a rejected bag as much until those outweigh the positives."""
     is_rejected = np.zeros_like(is_labelled) if negatives is None else negatives
     strata = np.select([is_labelled, is_rejected], [_POSITIVE, _REJECTED], _UNLABELLED)
-    n_unlabelled, n_marked, n_rejected = np.bincount(strata, minlength=3)
-    # Rejected bags lie near the marks, and alone would not show what the other bags are like.
+    n_unlabelled, n_labelled, n_rejected = np.bincount(strata, minlength=3)
+    # Rejected bags resemble the positives, and alone would not show what the others are like.
     unlabelled_share = 1 if n_rejected else _UNLABELLED_WEIGHT
     by_stratum = (
-        unlabelled_share * n_marked / n_unlabelled,
+        unlabelled_share * n_labelled / n_unlabelled,
         1,
-        min(1, n_marked / max(n_rejected, 1)),
+        min(1, n_labelled / max(n_rejected, 1)),
     )
     in_rounds = np.full(len(strata), negatives is not None)
     return Targets(
@@ -348,8 +350,8 @@ def _closest_slope(scores: Floats, chances: Floats) -> float:
     )
 
 
-def _best_slope(merit: Callable[[float], Any]) -> float:
-    found = minimize_scalar(lambda log: -merit(np.exp(log)), bounds=np.log(_SLOPE_RANGE))
+def _best_slope(log_likelihood: Callable[[float], Any]) -> float:
+    found = minimize_scalar(lambda log: -log_likelihood(np.exp(log)), bounds=np.log(_SLOPE_RANGE))
     return float(np.exp(found.x))
 
 

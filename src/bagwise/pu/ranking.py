@@ -25,7 +25,7 @@ from bagwise.pu.held_out import (
     rank_test,
     scores_by_refitting,
 )
-from bagwise.pu.marks import as_negatives
+from bagwise.pu.negatives import as_negatives
 from bagwise.pu.pu_classifier import PUClassifier
 from bagwise.pu.stopping import Progress
 
@@ -135,13 +135,13 @@ def rank_unlabelled(
     model.positive_label_ = label
 
     unlabelled = np.flatnonzero(~is_labelled if rejected is None else ~is_labelled & ~rejected)
-    merits = found.scores
+    ranking_scores = found.scores
     if rejected is not None and isinstance(model, PUClassifier):
-        merits = _with_neighbours(model, checked, unlabelled)
-    positions = unlabelled[np.argsort(-merits[unlabelled], kind="stable")]
-    scores = merits[positions]
+        ranking_scores = _with_neighbours(model, checked, unlabelled)
+    positions = unlabelled[np.argsort(-ranking_scores[unlabelled], kind="stable")]
+    scores = ranking_scores[positions]
     auc, pvalue = rank_test(found.scores, is_labelled, folds.families)
-    is_order = found.separable or (folds.complete and is_promising(auc, pvalue))
+    is_worth_reading = found.separable or (folds.complete and is_promising(auc, pvalue))
     is_decided = prior is not None or found.prior_interval[0] > 0
     predictions = np.full(len(positions), UNDECIDED)
     if is_decided:
@@ -158,7 +158,7 @@ def rank_unlabelled(
         found.scores[is_labelled], rejections, found.scores[positions], folds.independence
     )
     summary = found.summary(len(positions), prior is not None)
-    if is_order and not found.separable and prior is None:
+    if is_worth_reading and not found.separable and prior is None:
         summary = (
             f"The known positives outrank {auc:.0%} of the other bags, so read from the top. They "
             "are too few to say how many more there are."

@@ -56,8 +56,8 @@ class Progress:
         most = most_remaining(hits, rejected, unread, independence)
         sure = 0 if most <= goal else further_to_check(hits, rejected, unread, goal, independence)
         depth = min(_reading_left(hits, rejected, unread), sure)
-        # Where most of what is read are hits, the few rejections resemble and so sink each other.
-        # They then pass for a sample of the ranking's foot, although they were read at its top.
+        # Where most of what is read are hits, the few rejections are alike and lower each other's
+        # scores. They then look like a sample from the bottom of the ranking, which they are not.
         if (lacking := len(hits) - len(rejected)) > 0:
             least = min(lacking, max(0, n_unread - goal))
             most, sure, depth = n_unread, max(sure, least), max(depth, least)

@@ -120,12 +120,12 @@ class BagRegressor(RegressorMixin, NumberHead):
             self._learns_logs = False
             super().fit(bags, y, groups)
             if self._has_long_tail:
-                rival = copy(self)
-                rival._learns_logs = True
+                on_logs = copy(self)
+                on_logs._learns_logs = True
                 with warnings.catch_warnings(action="ignore", category=BagwiseWarning):
-                    NumberHead.fit(rival, bags, y, groups)  # it would warn of the same again
-                if rival._mean_error < self._mean_error:
-                    self.__dict__.update(rival.__dict__)
+                    NumberHead.fit(on_logs, bags, y, groups)  # it would warn of the same again
+                if on_logs._mean_error < self._mean_error:
+                    self.__dict__.update(on_logs.__dict__)
             del self._learns_logs, self._has_long_tail, self._mean_error
         return self
 
@@ -176,11 +176,11 @@ class BagRegressor(RegressorMixin, NumberHead):
         ndarray of shape (n_bags, 2)
         """
         _check_coverage(coverage)
-        reach = self.errors_.threshold(1 - coverage) * self.error_scale_.at(predictions, sizes)
+        half_width = self.errors_.threshold(1 - coverage) * self.error_scale_.at(predictions, sizes)
         if self.log_shift_ is None:
-            return np.maximum(predictions[:, None] + np.c_[-reach, reach], self.lowest_)
+            return np.maximum(predictions[:, None] + np.c_[-half_width, half_width], self.lowest_)
         with np.errstate(over="ignore"):
-            return predictions[:, None] * np.exp(np.c_[-reach, reach] - self.log_shift_)
+            return predictions[:, None] * np.exp(np.c_[-half_width, half_width] - self.log_shift_)
 
     def describe_shortage(self, coverage: float = 0.9) -> str:
         """Say how many training bags an interval needs, or return "" if there were enough.
@@ -206,7 +206,8 @@ class BagRegressor(RegressorMixin, NumberHead):
         return (
             f"A {100 * coverage:g}% interval needs at least {needed}. The "
             f"{errors.n_training_bags:,} bags support a coverage of at most "
-            f"{math.floor(100 * (1 - errors.lowest_rate) + 1e-9)}%."
+            f"{math.floor(100 * (1 - errors.lowest_rate) + 1e-09)}%. Add training bags, or ask for "
+            "a lower coverage."
         )
 
     def score(self, bags: Any, y: Any, sample_weight: Any = None) -> float:
@@ -237,7 +238,8 @@ class BagRegressor(RegressorMixin, NumberHead):
         if not np.ptp(labels):
             raise ValueError(
                 f"The target y is constant: bag {str(bags.ids[0])!r} and all others have "
-                f"{labels[0]:g}, so there is nothing to learn."
+                f"{labels[0]:g}, so there is nothing to learn. Check that the right column is used "
+                "as the target."
             )
         self.lowest_ = 0.0 if labels.min() >= 0 else -np.inf
         self._has_long_tail = labels.min() > 0 and skew(labels / labels.max()) > _CLEAR_SKEW

@@ -162,8 +162,9 @@ class BagSurvival(NumberHead):
         residuals = event - hazards.step_at(*curve, time)
         if residuals.std() < 1e-9:
             raise ValueError(
-                "Column 'time' is constant, or no bag is followed beyond another's event. So the "
-                "bags cannot be put in order of risk."
+                "Column 'time' is constant, or no bag was followed for longer than it took another "
+                "to have its event. So the bags cannot be put in order of risk. Check the times "
+                "and the events."
             )
         standard = (residuals / residuals.std())[:, None]
         return Targets(standard, event.astype(np.int64), np.ones(len(bags)), labels)

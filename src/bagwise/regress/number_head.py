@@ -47,7 +47,10 @@ class NumberHead(TargetHead):
         list of ndarray of shape (n_instances,)
         """
         if label is not None:
-            raise ValueError(f"{type(self).__name__} has no classes, such as {label!r}.")
+            raise ValueError(
+                f"{type(self).__name__} has no classes, such as {label!r}: it predicts a number. "
+                "Leave the label out."
+            )
         return self._per_instance(self._instance_scores, bags)
 
     def _instance_scores(self, block: Bags) -> Floats:

@@ -88,16 +88,15 @@ class DocumentRanker:
         """
         learned = self._to_learn_from(is_hit, is_rejected)
         is_unread, hits = ~is_hit & ~is_rejected, is_hit[learned]
-        shares = (is_unread / max(is_unread.sum(), 1)).astype(np.float32)
-        mean_terms, mean_dense = shares @ self.terms, shares @ self.dense
+        unread_weights = (is_unread / max(is_unread.sum(), 1)).astype(np.float32)
+        mean_terms, mean_dense = unread_weights @ self.terms, unread_weights @ self.dense
         terms, dense, gram = self.terms[learned], self.dense[learned], self._gram_of(learned)
 
         to_mean = terms @ mean_terms + dense @ mean_dense
         centred = gram - to_mean - to_mean[:, None]
         centred += mean_terms @ mean_terms + mean_dense @ mean_dense
-        imbalance = max(
-            1.0, np.sum(~hits) / hits.sum()
-        )  # rejections weigh no more than hits in all
+        # All rejections together weigh no more than the hits.
+        imbalance = max(1.0, np.sum(~hits) / hits.sum())
         dual, own_effect = _ridge(centred, hits, np.where(hits, 1, imbalance))
         term_weights, dense_weights = -dual.sum() * mean_terms, -dual.sum() * mean_dense
         alone, own_effect_alone = _ridge(gram[np.ix_(hits, hits)], hits[hits], 1)
@@ -107,7 +106,7 @@ class DocumentRanker:
         term_weights += dual @ terms
         dense_weights += dual @ dense
         scores = (self.terms @ term_weights + self.dense @ dense_weights).astype(np.float64)
-        scores -= shares @ scores
+        scores -= unread_weights @ scores
         scores[learned] -= own_effect
         word_weights = term_weights[: self.n_words]
         scorer = PassageScorer(

@@ -58,7 +58,7 @@ class Screening:
 
     See Also
     --------
-    PUClassifier : A model of the same marks, which can also score new bags.
+    PUClassifier : A model of the same decisions, which can also score new bags.
 
     Examples
     --------
@@ -108,13 +108,13 @@ class Screening:
         is_hit : bool or array of bool
             True for a hit and False for a rejection: one for each position, or one for all.
         """
-        checked, verdicts = self._checked(positions), np.asarray(is_hit)
-        if verdicts.shape not in ((), checked.shape) or not np.isin(verdicts, (0, 1)).all():
+        checked, decisions = self._checked(positions), np.asarray(is_hit)
+        if decisions.shape not in ((), checked.shape) or not np.isin(decisions, (0, 1)).all():
             raise ValueError(
                 f"is_hit must be True or False, once or for each of the {len(checked)} positions."
             )
-        self.is_hit[checked] = verdicts.astype(bool)
-        self.is_rejected[checked] = ~verdicts.astype(bool)
+        self.is_hit[checked] = decisions.astype(bool)
+        self.is_rejected[checked] = ~decisions.astype(bool)
 
     def forget(self, positions: ArrayLike) -> None:
         """Take back the decisions on these bags, so that they are unread again.
@@ -186,7 +186,10 @@ class Screening:
             The same bags in the same order, with their final features.
         """
         if not np.array_equal(encoded.ids, self.bags.ids):
-            raise ValueError("These must be the bags of this search, in the same order.")
+            raise ValueError(
+                "The encoded bags have other ids. They must be the bags of this search, in the "
+                "same order."
+            )
         self.bags = encoded
         if self._documents is not None:
             self._documents.use_features(encoded)

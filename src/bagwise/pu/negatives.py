@@ -18,7 +18,10 @@ def as_negatives(negatives: ArrayLike | None, is_labelled: Mask) -> Mask | None:
         )
     mask = mask.astype(bool)
     if both := int(np.sum(mask & is_labelled)):
-        raise ValueError(f"{both} of the bags are marked as both positive and negative.")
+        raise ValueError(
+            f"{both} of the bags are marked as both positive and negative. Decide which each of "
+            "them is, and mark it only once."
+        )
     if (mask | is_labelled).all():
         raise ValueError("Every bag has been checked, so none is left to rank.")
     return mask
