@@ -187,7 +187,8 @@ def test_a_bag_given_again_replaces_its_copy_and_groups_are_kept():
 
 
 @pytest.mark.parametrize(
-    ("labels", "message"), [(["novel"] * 2, "marker"), ([1, 2], "all text or all numbers")]
+    ("labels", "message"),
+    [(["novel"] * 2, "answer for novel"), ([1, 2], "all text or all numbers")],
 )
 def test_a_failed_update_changes_nothing(model, labels, message):
     before = dict(vars(model))

@@ -274,7 +274,7 @@ def test_teaching_can_be_taken_back(updatable):
         ({"forget": ["nobody"]}, "no bag 'nobody'"),
         ({"drop": ["a", "c"]}, "no labels"),
         ({"rename": {"x": "y"}}, "no class 'x'"),
-        ({"rename": {"a": "novel"}}, "marker"),
+        ({"rename": {"a": "novel"}}, "answer for novel"),
     ]:
         with pytest.raises(ValueError, match=message):
             model.revise(**change)
