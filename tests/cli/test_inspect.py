@@ -24,7 +24,9 @@ def test_shows_what_was_read_and_assumed(run, table):
     for fact in ("4 ('s0'", "Instances: 8", "1 ('a')", "2 class", "semicolons", "decimal commas"):
         assert fact in result.out
     assert "'Export'" in result.out
-    assert "'n': it only numbers the rows or bags; --keep-column makes" in result.out
+    assert (
+        "'n' is not a feature: it only numbers the rows or bags; --keep-column makes" in result.out
+    )
 
 
 def test_a_mistake_is_one_message_in_the_words_of_the_command_line(run, table):

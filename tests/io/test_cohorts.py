@@ -297,7 +297,7 @@ def test_a_table_of_titles_and_abstracts(put):
     contents = read_contents(path, encoder="tfidf", subset="train")
     bags = contents.bags
     assert (bags.ids.tolist(), bags.sizes.tolist()) == (["7", "8", "10"], [2, 1, 2])
-    assert contents.warnings == ("Left out 1 document(s) with no text: '9'.",)
+    assert contents.warnings == ("Left out 1 document with no text: '9'.",)
     assert "zebra" not in bags.encoder.vocabulary_
     model = PoolingClassifier().fit(bags, contents.y)
     assert len(model.predict(read_contents(path, model=model).bags)) == 4

@@ -45,7 +45,7 @@ def test_a_split_is_found_by_name_or_by_values_and_fit_leaves_out_the_test(saved
     assert contents.bags.feature_names == ("u", "v")
     with pytest.warns(BagwiseWarning) as told:
         training = DataOptions({}, {}).read_training(path)
-    assert "Left out the 6 bag(s) marked test" in str(told[-1].message)
+    assert "Left out the 6 bags marked test" in str(told[-1].message)
     assert training.bags.ids.tolist() == [f"b{n}" for n in range(24) if n % 4 != 3]
     assert read_contents(path, subset="test").bags.ids.tolist() == [
         f"b{n}" for n in range(3, 24, 4)
@@ -111,7 +111,7 @@ def test_a_column_that_ties_bags_is_the_group_unless_ignored(saved, name, ids):
     contents = read_contents(path)
     assert (contents.bags.groups.tolist(), contents.group_column) == (list(map(str, ids)), name)
     assert f"group = {name!r}" in contents.schema.describe_guesses()
-    assert not any(f"Left out column {name!r}" in text for text in contents.warnings)
+    assert not any(f"{name!r} is not a feature" in text for text in contents.warnings)
     assert read_contents(path, ignore_columns=name).group_column == "case_id"
 
 
@@ -128,6 +128,17 @@ def test_sites_subtypes_and_measurements_are_no_groups(saved):
     assert list(contents.unused_columns) == ["subtype", "age", "affinity"]
 
 
+def test_a_fact_about_bags_is_said_to_be_checked_and_not_to_be_left_out(saved):
+    frame = long_table((2,) * 24, batch=["Monday", "Monday", "Friday"] * 8)
+    frame = frame.with_columns(kind=pl.Series(["T", "B"] * 24))
+    contents = read_contents(saved(frame))
+    fact, other = contents.warnings
+    assert fact.startswith("Column 'batch' is not a feature")
+    assert "check whether it predicts the label" in fact and "`covariates`" in fact
+    assert other == "Column 'kind' is not a feature: it does not hold numbers."
+    assert list(contents.unused_columns) == ["batch"]
+
+
 @pytest.mark.parametrize("separator", [",", ";"])
 def test_a_number_that_never_varies_within_a_bag_is_no_feature(saved, separator):
     affinity = np.where(np.arange(24) == 5, np.nan, np.arange(24) % 2 + np.linspace(5, 5.5, 24))
@@ -135,7 +146,10 @@ def test_a_number_that_never_varies_within_a_bag_is_no_feature(saved, separator)
     path = saved(frame, separator=separator, decimal_comma=separator == ";")
     contents = read_contents(path)
     assert contents.bags.feature_names == ("u", "v")
-    assert "'pIC50', 'toxic': it never varies within a bag" in contents.warnings[0]
+    assert (
+        "'pIC50', 'toxic' are not features. For each, it never varies within a bag"
+        in contents.warnings[0]
+    )
     assert contents.bag_columns["toxic"].tolist() == list("000111") * 4
     kept = read_contents(path, keep_columns="toxic")
     model = PoolingClassifier().fit(kept.bags, kept.y)
@@ -211,7 +225,7 @@ def test_fit_leaves_out_test_bags_under_other_words(saved, marks, n_trained):
         BagwiseWarning,
     ) as told:
         training = DataOptions({}, {}).read_training(saved(long_table(cohort=marks * 6)))
-    assert f"Left out the {24 - n_trained} bag(s)" in str(told[-1].message)
+    assert f"Left out the {24 - n_trained} bags" in str(told[-1].message)
     assert len(training.bags) == n_trained
     assert set(training.split) <= {"train", "val"}
 

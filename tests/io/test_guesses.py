@@ -58,7 +58,7 @@ def test_likeness_is_the_share_of_variance_between_ties():
 def test_patients_are_found_under_any_name_whatever_their_labels(cells, label):
     contents = read_contents(table(OWN_LOOK, rat=cells, label=label), task="auto")
     assert are_patients(contents.bags.groups)
-    assert not any("Left out" in text for text in contents.warnings)
+    assert not any("Left out" in text or "not a feature" in text for text in contents.warnings)
 
 
 @pytest.mark.parametrize("form", ["P{p}_{i}.svs", "HE_P{p}_{i}_x", "scan{n}-P{p}", "P{p}{letter}"])

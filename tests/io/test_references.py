@@ -89,7 +89,7 @@ def test_a_paper_from_two_databases_is_kept_once(read):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("a.ris", ris((1, "Ants"), (2, "Bees")).removesuffix("ER  - \n"), "only 1 are whole"),
+        ("a.ris", ris((1, "Ants"), (2, "Bees")).removesuffix("ER  - \n"), "only 1 is whole"),
         ("a.bib", "@article{a,\n title={Ants,\n}\n@article{b,\n title={Bees}}", "line 1"),
         ("a.nbib", "Nothing was found.", "no record"),
     ],

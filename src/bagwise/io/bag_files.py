@@ -22,7 +22,7 @@ from bagwise.io.feature_file import (
 )
 from bagwise.io.folder_layout import Layout, find_bag_files, lay_out
 from bagwise.tables.options import ReadOptions
-from bagwise.tables.remarks import Remarks, listed_faults, quoted
+from bagwise.tables.remarks import Remarks, counted, listed_faults, quoted
 from bagwise.tables.splits import holds_sides
 from bagwise.tables.table import Texts
 
@@ -40,7 +40,7 @@ def read_bag_files(
     empty = [id_ for id_, file in found.items() if not file.n_instances]
     if len(empty) == len(found):
         raise ValueError(f"Every file is empty, with no patches: {quoted(empty)}.")
-    remarks.warn_about_each(f"Left out {len(empty):,} empty file(s), with no patches", empty)
+    remarks.warn_about_each(f"Left out {counted(len(empty), 'empty file')}, with no patches", empty)
     found = {id_: file for id_, file in found.items() if file.n_instances}
     if stacked := [id_ for id_, file in found.items() if file.is_stacked]:
         remarks.warn(
@@ -153,7 +153,7 @@ def _without_gaps(
             rows = np.flatnonzero(kept)
             complete[id_] = replace(file, n_instances=len(rows), coordinates=places, rows=rows)
     if n_dropped:
-        remarks.warn(f"Left out {n_dropped:,} instance(s) that have a NaN or infinite value.")
+        remarks.warn(f"Left out {counted(n_dropped, 'instance')} with a NaN or infinite value.")
     return complete
 
 

@@ -15,7 +15,7 @@ from bagwise.io.contents import Matrix, Rows
 from bagwise.io.folder_layout import files_under
 from bagwise.tables.grouping import Coded
 from bagwise.tables.options import ReadOptions
-from bagwise.tables.remarks import Remarks, naming, quoted
+from bagwise.tables.remarks import Remarks, counted, naming, quoted
 from bagwise.tables.table import Table
 
 # The parts of a path that Cell Ranger adds to the name of a sample.
@@ -95,7 +95,7 @@ def _stacked(matrices: list[Matrix], remarks: Remarks) -> Matrix:
     if not names:
         raise ValueError("The samples have no gene or other feature in common.")
     if n_partial := len({name for matrix in matrices for name in matrix.names} - everywhere):
-        remarks.warn(f"Left out the {n_partial:,} gene(s) that some samples lack.")
+        remarks.warn(f"Left out the {counted(n_partial, 'gene')} that some samples lack.")
     is_sparse = any(hasattr(matrix.values, "toarray") for matrix in matrices)
     blocks = []
     for matrix in matrices:

@@ -12,7 +12,7 @@ from bagwise.limits import check_memory
 from bagwise.tables import column_names
 from bagwise.tables.column_names import columns_named
 from bagwise.tables.options import ReadOptions
-from bagwise.tables.remarks import Remarks, quoted
+from bagwise.tables.remarks import Remarks, counted, quoted
 from bagwise.tables.table import Table, text_columns
 
 QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
@@ -56,7 +56,8 @@ def check_width(values: Sequence[str], attributes: Sequence[Attribute], where: s
     """Refuse a row that does not match the header."""
     if len(values) != len(attributes):
         raise ValueError(
-            f"{where} has {len(values)} value(s), but {len(attributes)} attributes are declared."
+            f"{where} has {counted(len(values), 'value')}, but {len(attributes)} attributes are "
+            "declared."
         )
 
 

@@ -17,7 +17,7 @@ from bagwise.limits import check_memory
 from bagwise.tables import column_names
 from bagwise.tables.numbers import is_written_number
 from bagwise.tables.options import ReadOptions
-from bagwise.tables.remarks import Remarks
+from bagwise.tables.remarks import Remarks, counted
 from bagwise.tables.table import Table, text_columns
 
 # Commas come last because they are also decimal marks.
@@ -202,8 +202,8 @@ def _parse_carefully(
                 continue
             if any(map(str.strip, row[width:])) or (len(row) < needed and not may_stop_short):
                 raise ValueError(
-                    f"Line {line} has {len(row)} cell(s), but the table has {width} columns. "
-                    f"It starts with {row[0][:40]!r}."
+                    f"Line {line} has {counted(len(row), 'cell')}, but the table has {width} "
+                    f"columns. It starts with {row[0][:40]!r}."
                 )
             kept.append(row[:width])
             lines.append(line)

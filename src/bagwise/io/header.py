@@ -10,7 +10,7 @@ from bagwise.tables.column_names import name_key
 from bagwise.tables.csv_output import unescape
 from bagwise.tables.numbers import is_written_number
 from bagwise.tables.options import ReadOptions
-from bagwise.tables.remarks import Remarks
+from bagwise.tables.remarks import Remarks, counted
 
 SAMPLE_ROWS = 100
 _MAX_TITLE_ROWS = 30
@@ -50,7 +50,7 @@ def find_header(
     if n_skipped := sum(map(bool, counts[:top])):
         first = next(cell for row in rows for cell in row if cell.strip())
         tell = remarks.note if has_header else remarks.warn
-        tell(f"Skipped {n_skipped} line(s) above the table, starting {first[:40]!r}.")
+        tell(f"Skipped {counted(n_skipped, 'line')} above the table, starting {first[:40]!r}.")
     if not has_header:
         remarks.note("There is no header; `header` says that there is.")
         return None, top

@@ -27,7 +27,7 @@ from bagwise.tables.records import (
     content_id,
     without_placeholder,
 )
-from bagwise.tables.remarks import Remarks, naming, quoted
+from bagwise.tables.remarks import Remarks, counted, naming, quoted
 from bagwise.tables.table import Table, text_columns
 
 Record = dict[str, str]
@@ -146,7 +146,7 @@ def _read_table(path: Path, encoding: str, remarks: Remarks) -> list[Record]:
         field: [str(at) for at in columns_named(table.header, names)]
         for field, names in _TABLE_NAMES.items()
     }
-    remarks.note(f"{path.name} holds {table.n_rows:,} record(s) in a table.")
+    remarks.note(f"{path.name} holds {counted(table.n_rows, 'record')} in a table.")
     rows = zip(*table.columns, strict=True)
     return [_record({str(at): cell for at, cell in enumerate(row)}, tags) for row in rows]
 
@@ -165,10 +165,11 @@ def _read_export(path: Path, encoding: str, remarks: Remarks) -> list[Record]:
     records = export.parse(text)
     if (n_opened := len(re.findall(export.start, text))) > len(records):
         raise ValueError(
-            f"It starts {n_opened:,} {export.name} record(s), but only {len(records):,} are whole. "
+            f"It starts {counted(n_opened, f'{export.name} record')}, but only "
+            f"{counted(len(records), 'is', 'are')} whole. "
             "It may have been cut short or edited: export it again."
         )
-    remarks.note(f"{path.name} holds {len(records):,} record(s) in {export.name} format.")
+    remarks.note(f"{path.name} holds {counted(len(records), 'record')} in {export.name} format.")
     return records
 
 

@@ -211,7 +211,7 @@ def _without_summary_rows(table: Table, bag: BagColumn, remarks: Remarks) -> Tab
     while end > 1 and not table.is_typed and is_summary(end - 1):
         end -= 1
     if end < table.n_rows:
-        remarks.warn(f"Left out the last row(s), {quoted(ids[end:])}, as a summary of the others.")
+        remarks.warn(f"Left out {quoted(ids[end:])}, at the end, as a summary of the other rows.")
     return table.filter(np.arange(table.n_rows) < end)
 
 

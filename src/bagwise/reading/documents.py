@@ -23,7 +23,7 @@ from bagwise.tables.column_names import columns_named, find_column, name_key
 from bagwise.tables.columns import Column, Columns, KeyedTable
 from bagwise.tables.options import NEAR_COPIES, ReadOptions
 from bagwise.tables.records import RECORD_FIELDS, RECORD_IDS, content_id, without_placeholder
-from bagwise.tables.remarks import Remarks, quoted
+from bagwise.tables.remarks import Remarks, counted, quoted
 from bagwise.tables.schema import DECLARED, GIVEN, NAMED
 from bagwise.tables.table import Table, Texts, cell_text, is_blank
 
@@ -149,7 +149,7 @@ def encode_documents(
     if not has_text.any():
         raise ValueError(f"No row has any text in column {quoted(c.name for c in texts)}.")
     empty = ids[~has_text].tolist()
-    remarks.warn_about_each(f"Left out {len(empty):,} document(s) with no text", empty)
+    remarks.warn_about_each(f"Left out {counted(len(empty), 'document')} with no text", empty)
     records = {field: values[has_text] for field, values in records.items()}
     ids, groups = ids[has_text], None if groups is None else groups[has_text]
     groups = with_near_copies(records["text"], ids, groups, columns, remarks)

@@ -18,8 +18,8 @@ from bagwise.tables.columns import Column, Columns, KeyedTable
 from bagwise.tables.grouping import Grouping
 from bagwise.tables.label_text import is_missing_mark
 from bagwise.tables.numbers import as_number, is_whole, parse_numbers
-from bagwise.tables.remarks import Remarks, quoted
-from bagwise.tables.schema import NAMED
+from bagwise.tables.remarks import Remarks, counted, quoted
+from bagwise.tables.schema import NAMED, no_features
 
 # In fewer rows or bags, a true feature too easily runs 0, 1, 2 by chance.
 _MIN_COUNTED = 6
@@ -28,6 +28,10 @@ _MIN_COUNTED_WITH_GAPS = 20
 _MIN_CONSTANT_BAGS = 3
 _MIN_CONSTANT_PAIRS = 6
 _KEEPS = "; `keep_columns` makes it a feature"
+_DESCRIBES_BAGS = (
+    ". It describes whole bags, so bagwise evaluate and bagwise explain check whether it predicts "
+    "the label by itself. To learn from it, name it with `covariates`"
+)
 
 
 def bags_of_table(data: KeyedTable, columns: Columns, remarks: Remarks) -> Bags:
@@ -59,7 +63,9 @@ def bags_of_matrix(
     gathered = data.rows.gather(matrix.values, matrix.origins, kept)
     if kept is not None:
         emptied = sorted(set(data.rows.ids).difference(gathered["ids"].tolist()))
-        remarks.warn_about_each(f"Left out {len(emptied):,} bag(s) with no complete row", emptied)
+        remarks.warn_about_each(
+            f"Left out {counted(len(emptied), 'bag')} with no complete row", emptied
+        )
     return Bags.from_matrix(**gathered, feature_names=matrix.names)
 
 
@@ -112,7 +118,7 @@ def _origins(
         columns.assign([column], "origin", NAMED)
     if guessed and columns.options.model is None:
         remarks.warn(
-            f"Left out column {quoted(guessed)}: it says where or when something was recorded, "
+            f"{no_features(guessed)} it says where or when something was recorded, "
             f"which a model could learn in place of the class{_KEEPS}."
         )
     return origins, provenance
@@ -170,11 +176,14 @@ def _features(data: KeyedTable, columns: Columns, remarks: Remarks) -> dict[Colu
         constant,
         "it never varies within a bag, so it describes no instance, and it would give the answer "
         "away if it repeats the label or the label was made from it",
+        f"{_DESCRIBES_BAGS}, or as a feature with `keep_columns`",
     )
     texts = [column for column in columns.free(data) if column not in features]
     is_prose = any(name_key(c.header) in column_names.TITLE + column_names.BODY for c in texts)
     hint = "; to learn from the text, give an `encoder`, such as tfidf" if is_prose else ""
-    leave_out(texts, "it is empty or holds text, and features are numbers", hint)
+    facts = [] if is_prose else [column for column in texts if _sorts_bags(column)]
+    leave_out(facts, "it does not hold numbers", _DESCRIBES_BAGS)
+    leave_out([column for column in texts if column not in facts], "it does not hold numbers", hint)
     if len(features) != width:
         counters = [
             column
@@ -186,6 +195,12 @@ def _features(data: KeyedTable, columns: Columns, remarks: Remarks) -> dict[Colu
         if len(counters) < len(features):
             leave_out(counters, "it only numbers the rows or bags")
     return {column: cells for column, cells in features.items() if column not in columns.roles}
+
+
+def _sorts_bags(column: Column) -> bool:
+    """Whether a column puts whole bags into kinds, as a batch or a sex does."""
+    values = column.values
+    return values is not None and 1 < len(set(values.tolist())) < len(values)
 
 
 def _measures_bags(column: Column, model_width: int | None) -> bool:

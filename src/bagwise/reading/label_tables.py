@@ -16,7 +16,7 @@ from bagwise.tables.columns import Columns, KeyedTable
 from bagwise.tables.grouping import Coded, Grouping
 from bagwise.tables.label_text import is_missing_mark
 from bagwise.tables.options import ReadOptions
-from bagwise.tables.remarks import Remarks, naming, quoted
+from bagwise.tables.remarks import Remarks, counted, naming, quoted
 from bagwise.tables.schema import GIVEN
 from bagwise.tables.splits import stack_sides
 from bagwise.tables.table import Table, cell_text
@@ -30,8 +30,8 @@ def read_label_tables(paths: Sequence[Path], options: ReadOptions, remarks: Rema
     sheets: list[str | None] = [*options.labels_sheet] or [None]
     if options.labels_sheet and (not workbooks or len({1, len(workbooks), len(sheets)}) > 2):
         raise ValueError(
-            f"`labels_sheet` names {len(sheets)} sheet(s), but `labels` has "
-            f"{len(workbooks)} workbook(s)."
+            f"`labels_sheet` names {counted(len(sheets), 'sheet')}, but `labels` has "
+            f"{counted(len(workbooks), 'workbook')}."
         )
     sources: list[tuple[Path, str | None]] = [
         (path, None) for path in paths if path not in workbooks
@@ -167,11 +167,12 @@ def _add(path: Path, table: Table, join: Join, columns: Columns, remarks: Remark
         )
     for cell, id_ in list(join.respelled.items())[:1]:
         remarks.warn(
-            f"Matched {len(join.respelled):,} id(s) of {path.name} that differ from the bags' in "
+            f"Matched {counted(len(join.respelled), 'id')} of {path.name} despite a difference in "
             f"punctuation or letter case: {cell!r} is taken as {id_!r}."
         )
     unmatched = [key for key in rows.ids if key not in keys]
-    remarks.warn_about_each(f"{len(unmatched):,} label(s) have no bag or file", unmatched)
+    some = counted(len(unmatched), "label has", "labels have")
+    remarks.warn_about_each(f"{some} no bag or file", unmatched)
 
 
 def _with_header(table: Table, remarks: Remarks) -> Table:

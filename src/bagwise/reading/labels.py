@@ -14,7 +14,7 @@ from bagwise.tables.columns import Column, Columns
 from bagwise.tables.grouping import Coded
 from bagwise.tables.label_text import is_missing_mark
 from bagwise.tables.numbers import has_fractions
-from bagwise.tables.remarks import Remarks, naming, quoted
+from bagwise.tables.remarks import Remarks, counted, naming, quoted
 from bagwise.tables.schema import GIVEN, NAMED, RECALLED
 from bagwise.tables.table import Texts
 
@@ -88,7 +88,8 @@ def read_labels(
                 own = rows.labels_per_bag(cells, options)
             if column.owner.is_data and (n := (own != "")[rows.bag_of_row[~cells.is_filled]].sum()):
                 remarks.warn(
-                    f"{n:,} row(s) have no label, and take that of their bag's other rows."
+                    f"{counted(n, 'row has', 'rows have')} no label. Such a row takes the label of "
+                    "its bag's other rows."
                 )
             if options.task == "multilabel" and not column.owner.is_data:
                 _refuse_verdicts(column, columns)

@@ -10,7 +10,7 @@ from bagwise.tables.column_names import columns_named, is_person_id, name_key
 from bagwise.tables.columns import Column, Columns, first_filled
 from bagwise.tables.grouping import fill_groups
 from bagwise.tables.label_text import spelled_alike, without_missing_marks
-from bagwise.tables.remarks import Remarks, quoted
+from bagwise.tables.remarks import Remarks, counted, quoted
 from bagwise.tables.schema import NAMED
 from bagwise.tables.table import Texts
 
@@ -105,7 +105,8 @@ def read_groups(chosen: list[Column], columns: Columns, remarks: Remarks) -> Tex
         groups = same
     is_listed = np.any([c.owner.to_bags(np.array(c.owner.rows.ids)) != "" for c in chosen], axis=0)
     if n_missing := int((is_listed & (groups == "")).sum()):
-        remarks.warn(f"{n_missing:,} bag(s) have no group, so each is a group of its own.")
+        some = counted(n_missing, "bag has", "bags have")
+        remarks.warn(f"{some} no group. Each such bag is a group of its own.")
     return fill_groups(groups, columns.ids)
 
 

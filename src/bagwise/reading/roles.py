@@ -18,7 +18,7 @@ from bagwise.reading.split_column import guess_split, read_split
 from bagwise.tables import column_names
 from bagwise.tables.column_names import columns_named, find_column
 from bagwise.tables.columns import Column, Columns
-from bagwise.tables.remarks import Remarks, naming, quoted
+from bagwise.tables.remarks import Remarks, counted, naming, quoted
 from bagwise.tables.schema import DECLARED, GIVEN, NAMED, RECALLED, Role
 from bagwise.tables.table import Texts
 
@@ -184,6 +184,8 @@ def _check_tables_were_used(columns: Columns, y: NDArray[Any] | None, remarks: R
     is_listed = np.any([np.asarray(owner.entries) >= 0 for owner in giving or tables], axis=0)
     if giving and y is not None and options.model is None:  # a model is taught a few at a time
         blank = columns.ids[is_listed & ~targets.has_target(y)].tolist()
-        remarks.warn_about_each(f"{len(blank):,} bag(s) or file(s) have an empty label", blank)
+        some = counted(len(blank), "bag has", "bags have")
+        remarks.warn_about_each(f"{some} an empty label", blank)
     unlisted, lack = columns.ids[~is_listed].tolist(), "label" if giving else "row in the table"
-    remarks.warn_about_each(f"{len(unlisted):,} bag(s) or file(s) have no {lack}", unlisted)
+    some = counted(len(unlisted), "bag has", "bags have")
+    remarks.warn_about_each(f"{some} no {lack}", unlisted)

@@ -8,7 +8,7 @@ import numpy as np
 from bagwise.io.contents import Contents
 from bagwise.tables.column_names import require_column
 from bagwise.tables.options import ReadOptions
-from bagwise.tables.remarks import Remarks, quoted
+from bagwise.tables.remarks import Remarks, counted, quoted
 
 
 def one_of_several(contents: Contents, options: ReadOptions, remarks: Remarks) -> Contents:
@@ -58,10 +58,11 @@ def without_listed_labels(contents: Contents, options: ReadOptions, remarks: Rem
         return contents
     is_kept = ~np.isin(contents.y, lists)
     if options.single_label:
-        remarks.note(f"Left out the {(~is_kept).sum():,} bag(s) that have several labels.")
+        remarks.note(f"Left out the {counted((~is_kept).sum(), 'bag')} with several labels.")
         return contents.take(is_kept)
     question = (
-        f"This is multi-label data: {(~is_kept).sum():,} bag(s) have several labels, such as "
+        f"This is multi-label data: {counted((~is_kept).sum(), 'bag has', 'bags have')} several "
+        "labels, such as "
         f"{lists[0]!r}. Learn them all by setting `task` to multilabel, keep the single-label "
         f"bags with `single_label`, or make each combination a class with `exact_labels`."
     )

@@ -10,7 +10,7 @@ from bagwise._arrays.types import Mask
 from bagwise._runtime.messages import warn
 from bagwise.io.contents import Contents
 from bagwise.tables.column_names import side_of
-from bagwise.tables.remarks import Remarks, quoted
+from bagwise.tables.remarks import Remarks, counted, quoted
 from bagwise.tables.splits import use_of_each
 
 
@@ -55,9 +55,8 @@ def without_test_bags(contents: Contents) -> Contents:
     if not (is_labelled & ~left_out).any():
         raise ValueError("No labelled bag is marked for training. `subset` chooses other parts.")
     marks = " or ".join(mark or "with a blank" for mark in np.unique(split[left_out]))
-    warn(
-        f"Left out the {left_out.sum():,} bag(s) marked {marks}; `subset` chooses the parts to use."
-    )
+    some = counted(left_out.sum(), "bag")
+    warn(f"Left out the {some} marked {marks}; `subset` chooses the parts to use.")
     if groups is not None and len(shared := np.intersect1d(groups[held_out], groups[~left_out])):
         warn(
             f"Group {quoted(shared)} has bags marked test and bags that are trained on, so a score "

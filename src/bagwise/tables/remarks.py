@@ -38,6 +38,11 @@ def quoted(names: Iterable[Any], limit: int = 8) -> str:
     return ", ".join(texts[:limit]) + rest
 
 
+def counted(count: int, one: str, many: str = "") -> str:
+    """Put a count before the words that agree with it: ``1 bag``, ``2 bags``."""
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
 def listed_faults(faults: dict[str, str], n_files: int) -> str:
     """Say what is wrong with each file. Files with the same fault share a line."""
     names: dict[str, list[str]] = {}

@@ -30,6 +30,13 @@ NAMED = "guessed from its name"
 _STATED_ROLES = ("bag", "key", "text", "label", "time", "event", "group", "site", "split")
 
 
+def no_features(names: list[str]) -> str:
+    """Begin a sentence whose rest says why a column is not learned from."""
+    if len(names) == 1:
+        return f"Column {quoted(names)} is not a feature:"
+    return f"Columns {quoted(names)} are not features. For each,"
+
+
 @dataclass(frozen=True)
 class Assignment:
     """One role of one column. What is no column, such as the names of folders, is described."""
@@ -89,7 +96,7 @@ class Schema:
         """State in one line the roles that were guessed, or return ""."""
         guesses = [each for each in self.assignments if each.is_guess]
         parts = [
-            f"{role} = {', '.join(map(str, own))}"
+            f"{'ids' if role == 'key' else role} = {', '.join(map(str, own))}"
             for role in _STATED_ROLES
             if (own := [each for each in guesses if each.role == role])
         ]
@@ -101,7 +108,7 @@ class Schema:
         for each in self.assignments:
             if each.advice is not None:
                 sets.setdefault(each.reason + each.advice, []).append(each.name)
-        return [f"Left out column {quoted(names)}: {why}." for why, names in sets.items()]
+        return [f"{no_features(names)} {why}." for why, names in sets.items()]
 
     def describe(self) -> list[tuple[str, str]]:
         """Return a role and a sentence for each set of columns that has it for one reason."""
