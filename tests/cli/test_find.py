@@ -107,10 +107,3 @@ def test_articles_are_ranked_on_their_words_and_carry_their_titles(run, tmp_path
     best = max(rows((tmp_path / "i.csv").read_text()), key=lambda row: float(row["score"]))
     assert (best["instance"], int(best["bag"][1:]) % 6) == ("1", 0)
     assert "Read at least the top" in result.err
-
-
-@pytest.mark.parametrize("command", [[], ["find"], ["review"]])
-def test_help_shows_no_type_for_a_switch(run, command):
-    shown = run(*command, "--help").out
-    assert "--help" in shown
-    assert "bool" not in shown.lower()

@@ -157,7 +157,7 @@ def test_update_matches_text_labels_to_numeric_classes(run):
         ("fit train.csv -o m --false-novel-rate 5", "--false-novel-rate of"),
         ("fit train.csv -o m --set penalty=-1", "--set penalty of"),
         ("fit few_labels.csv -o m --closed", "only one class"),
-        ("predict train.csv new.csv", "not a bagwise model"),
+        ("predict train.csv new.csv", "is not a model"),
         ("predict missing new.csv", "missing"),
         ("predict m new.csv -o m", "also an input"),
         ("predict m new.csv -o out.xlsx", "Name it .csv"),
@@ -176,9 +176,9 @@ def test_a_mistake_is_one_message_and_loses_nothing(run, arguments, message):
 
 def test_demo_measures_both_jobs_and_shows_digits(run):
     printed = run("demo").out
-    alone = float(re.search(r"OpenSetClassifier +([\d.]+)%", printed)[1])
+    alone = float(re.search(r"the default +([\d.]+)%", printed)[1])
     assert 80 < alone < float(re.search(r"with --adapt +([\d.]+)%", printed)[1])
-    assert float(re.search(r"PUClassifier +([\d.]+)", printed)[1]) > 0.9
+    assert float(re.search(r"the default +([\d.]+) ", printed)[1]) > 0.9
     assert 'class="glyphs"' in Path("bagwise-demo.html").read_text("utf-8")
 
 

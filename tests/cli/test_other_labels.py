@@ -69,11 +69,11 @@ def test_evaluate_reports_with_and_without_covariates(run, tmp_path, task):
 def test_fit_says_what_it_takes_numbers_for(run, tmp_path):
     train = [*write_cohort(tmp_path, "a", 0), "-o", tmp_path / "model"]
     measured = run("fit", *train, "--label-column", "amount").err
-    assert "this is a regression" in measured and "Saved BagRegressor" in measured
+    assert "this is a regression" in measured and "method is regressor" in measured
     pl.read_csv(train[2]).with_columns(grade=pl.col("age") // 20).write_csv(train[2])
     graded = [*train, "--label-column", "grade"]
     assert "give --task regression" in run("fit", *graded).err
-    assert "Saved BagRegressor" in run("fit", *graded, "--task", "regression").err
+    assert "method is regressor" in run("fit", *graded, "--task", "regression").err
     assert "for classes" in run("fit", *graded, "--task", "regression", "--closed").err
 
 

@@ -85,7 +85,7 @@ def test_workers_end_with_their_parent(number):
 import os, time
 from bagwise._runtime.workers import run_tasks
 def task():
-    print(os.getpid(), flush=True)
+    os.write(1, b"%d" % os.getpid() + os.linesep.encode())  # one write, or the two lines can mix
     time.sleep(600)
 list(run_tasks([task] * 2, 2))
 """

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from inspect import signature
+from inspect import getdoc, signature
 from typing import Annotated, Any
 
 import typer
@@ -48,7 +48,9 @@ app = typer.Typer(
 )
 _IN_ORDER = demo, inspect, fit, predict, find, review, evaluate, explain, encode, discover, update
 for command in _IN_ORDER:
-    app.command(cls=_Command)(command)
+    # The terminal wraps each paragraph anew, and would keep the docstring's line breaks too.
+    paragraphs = (each.replace("\n", " ") for each in str(getdoc(command)).split("\n\n"))
+    app.command(cls=_Command, help="\n\n".join(paragraphs))(command)
     learn_flags(list(signature(command).parameters))
 
 
@@ -58,16 +60,18 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@app.callback(
+    help="Learn from things that have many parts and one label, such as slides, photographs or "
+    "papers.\n\nSuch a thing is called a bag, and its parts are instances, such as a slide's "
+    "patches. Features are the numbers that describe an instance. A bag is novel if it fits no "
+    "class seen in training.\n\nTo see it at work, run: bagwise demo"
+)
 def _bagwise(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Learn from things that have many parts and one label, such as slides, photographs or papers.
-
-    To see it at work, run: bagwise demo
-    """
+    """Take the options that come before a command."""
 
 
 def _print_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bagwise.cli.flags import with_flags
+from bagwise.cli.flags import method_of, with_flags
 from bagwise.cli.output import say
 
 if TYPE_CHECKING:
@@ -21,28 +21,31 @@ Adapt = Annotated[
     typer.Option(
         "--adapt",
         help="Learn from these bags together, without their labels, before answering. This finds "
-        "a new class far more surely. The model file does not change.",
+        "more of a new class that several of them share. The model file does not change.",
     ),
 ]
 FalseDiscoveryRate = Annotated[
     float | None,
     typer.Option(
-        help="The share of the bags called novel that may be false alarms, as 0.1. Use it when "
-        "new classes are rare."
+        metavar="SHARE",
+        help="The share of the bags called novel that may be false alarms, such as 0.1. Use it "
+        "when new classes are rare.",
     ),
 ]
 Coverage = Annotated[
     float | None,
     typer.Option(
+        metavar="SHARE",
         help="Also list the classes that each bag could have, so that the list holds the true "
-        "class for this share of bags, as 0.9."
+        "class for this share of bags, such as 0.9.",
     ),
 ]
 RemoveShift = Annotated[
     bool,
     typer.Option(
         "--remove-shift",
-        help="First move the whole batch onto the training data, as for a new site or scanner.",
+        help="First take away an offset from the training data that all these bags share. Use it "
+        "when they come from one new site or scanner.",
     ),
 ]
 
@@ -52,7 +55,7 @@ def shift_removed(model: Any, bags: "Bags") -> "Bags":
     from bagwise.novelty.shift import remove_shift
 
     moved = remove_shift(model, bags)
-    say("The whole batch was moved onto the training data before it was scored.")
+    say("The whole batch was moved onto the training data: the offset between them was removed.")
     return moved
 
 
@@ -91,17 +94,21 @@ def check_batch_options(
             "--false-novel-rate and --false-discovery-rate are two ways to choose which bags are "
             "called novel. Give one of them."
         )
-    name = type(model).__name__
+    name = method_of(model)
     if adapt and not model.can(Ability.ADAPT):
         raise ValueError(
-            f"--adapt needs a model of classes that this version fitted with the default method, "
-            f"and this is a {name}."
+            "--adapt needs a model of classes that this version fitted with the default method, "
+            f"and this one's method is {name}. Leave out --adapt, or fit the model again."
         )
     if false_discovery_rate is not None and not model.can(Ability.GIVE_PVALUES):
-        raise ValueError(f"--false-discovery-rate needs p-values of novelty; a {name} has none.")
+        raise ValueError(
+            "--false-discovery-rate needs a model that gives each bag a p-value for being novel, "
+            f"and the method {name} gives none. Fit one without --method, --closed or --positive."
+        )
     if coverage is not None and not model.can(Ability.GIVE_SETS):
         raise ValueError(
-            f"--coverage needs a model of classes by the default method, not a {name}."
+            "--coverage needs a model of classes that was fitted with the default method, and "
+            f"this one's method is {name}."
         )
 
 

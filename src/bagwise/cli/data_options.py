@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -55,8 +56,10 @@ def _reading_options(
     task: Annotated[
         Literal["classification", "regression", "survival", "multilabel"] | None,
         _option(
-            "Whether labels are classes, amounts, times to an event, or several for each bag "
-            "(default: classes or amounts, judged by their values)."
+            "What the labels are: classification (classes), regression (amounts), survival (times "
+            "to an event) or multilabel (several for each bag). The default is one of the first "
+            "two, judged by the values.",
+            metavar="TASK",
         ),
     ] = None,
     time_column: Annotated[
@@ -105,11 +108,17 @@ def _reading_options(
     ] = None,
     transform: Annotated[
         Literal["arcsinh", "log-normalise", "none"] | None,
-        _option("Rescale the values (default: arcsinh for FCS files, log-normalise for counts)."),
+        _option(
+            "Rescale the features: arcsinh (the default for a cytometer's FCS files), "
+            "log-normalise (the default for counts of genes) or none.",
+            metavar="KIND",
+        ),
     ] = None,
     cofactor: Annotated[
         float | None,
-        _option("Divide by this before arcsinh (default: 150 for flow cytometry, else 5)."),
+        _option(
+            "Divide by this before arcsinh (default: 150 for flow cytometry, else 5).", metavar="N"
+        ),
     ] = None,
     drop_incomplete: Annotated[
         bool, _option("Leave out the rows that have an empty or NaN feature.", "--drop-incomplete")
@@ -123,7 +132,10 @@ def _reading_options(
             "The decimal mark, a point or a comma. It settles what 1,234 means.", metavar="MARK"
         ),
     ] = None,
-    header: Annotated[bool | None, _option("Whether the table has a row of column names.")] = None,
+    header: Annotated[
+        bool | None,
+        _option("Whether the table has a row of column names (default: judged from its cells)."),
+    ] = None,
     sheet: Annotated[str | None, _option("The sheet of a workbook.", metavar="NAME")] = None,
     exact_labels: Annotated[
         bool, _option("Keep apart labels that differ only in case or spaces.", "--exact-labels")
@@ -143,6 +155,15 @@ def _reading_options(
     ] = None,
 ) -> None:
     """Declares, in its signature, the keywords of `read_bags` as command-line options."""
+
+
+def located(path: Path) -> Path:
+    """Return where DATA is. The name of a public data set stands for its file in the cache."""
+    if path.exists():
+        return path
+    from bagwise.datasets.public import SETS, fetch_file
+
+    return fetch_file(str(path)) if str(path) in SETS else path
 
 
 @dataclass(frozen=True)
@@ -197,11 +218,22 @@ class DataOptions:
             return contents
         return replace(contents, y=np.array([cell_text(label) for label in contents.y.tolist()]))
 
+    def read_labelled(self, path: Path, model: Any = None) -> "Contents":
+        """Like `read`, but say how to label a folder's files if they have no labels."""
+        contents = self.read(path, model)
+        if contents.y is None and path.is_dir() and not self.files and not contents.label_question:
+            raise ValueError(
+                f"The files in {path} have no labels. Put those of each class in a subfolder of "
+                "that name, or give --labels a table with the columns bag and label. Its bags "
+                f"have ids such as {str(contents.bags.ids[0])!r}."
+            )
+        return contents
+
     def read_training(self, path: Path, model: Any = None) -> "Contents":
-        """Like `read`, but leave out the bags that are marked test, unless ``--subset`` chooses."""
+        """Also leave out the bags that are marked test, unless ``--subset`` chooses."""
         from bagwise.reading.subsets import without_test_bags
 
-        contents = self.read(path, model)
+        contents = self.read_labelled(path, model)
         return contents if "subset" in self.reading else without_test_bags(contents)
 
     def read_quietly(self, path: Path, model: Any = None) -> "Contents":
@@ -209,14 +241,27 @@ class DataOptions:
         from bagwise.reading.read import read_contents
         from bagwise.reading.sources import holds_features
 
-        if not path.exists():
-            from bagwise.datasets.public import SETS, fetch_file
-
-            path = fetch_file(str(path)) if str(path) in SETS else path
+        path = located(path)
+        _refuse_mix_ups(path, model)
         encoder, fitted = None, getattr(model, "encoder_", None)
         if self.encoder or not holds_features(path):  # choosing an encoder loads scikit-learn
             encoder = build_encoder(path, fitted, **self.encoder)
         return read_contents(path, **self.reading, encoder=encoder, model=model)
+
+
+def _refuse_mix_ups(path: Path, model: Any) -> None:
+    """Refuse, as DATA, a model or the table of answers that one gave."""
+    from bagwise.io.delimited import ascii_head
+
+    if path.is_file() and path.suffix.lower() == ".bagwise":
+        raise ValueError(f"{path} is a model, and DATA must be a file or folder of bags.")
+    if model is None or not path.is_file() or path.suffix.lower() not in (".csv", ".tsv"):
+        return
+    if re.match(r"\W*bag\W+prediction\W+candidate\W+label\b", ascii_head(path)):
+        raise ValueError(
+            f"{path} is a table that discover wrote, which has the bags' names but not their "
+            f"features. Give the bags themselves as DATA, and this table as --labels {path}."
+        )
 
 
 def with_data_options(command: Callable[..., None]) -> Callable[..., None]:

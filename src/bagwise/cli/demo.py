@@ -22,7 +22,7 @@ _ABOUT = (
 
 
 def demo(
-    report: Annotated[Path, typer.Option(help="Where to write the page.")] = Path(
+    report: Annotated[Path, typer.Option(metavar="PAGE", help="Where to write the page.")] = Path(
         "bagwise-demo.html"
     ),
 ) -> None:
@@ -57,8 +57,8 @@ def _recognise_novel_classes(folder: Path) -> dict[str, Any]:
     show(f"   {'':18}  right answers  novel bags caught  known bags called novel")
     default = OpenSetClassifier().fit(train, y)
     answers = {
-        "MIENMetric": MIENMetric().fit(train, y).predict(test),
-        "OpenSetClassifier": default.predict(test),
+        "--method mien": MIENMetric().fit(train, y).predict(test),
+        "the default": default.predict(test),
         "  with --adapt": default.adapt(test).transduction_,
     }
     for name, predicted in answers.items():
@@ -67,6 +67,7 @@ def _recognise_novel_classes(folder: Path) -> dict[str, Any]:
         caught, mistaken = flagged[unseen].mean(), flagged[~unseen].mean()
         show(f"   {name:18}  {right:13.1%}  {caught:17.0%}  {mistaken:23.0%}")
     show("   With --adapt, the model first learns from the new bags, without their labels.")
+    show("   mien, and milble below, are published methods, shown for comparison.")
     found = discover_classes(default, test)
     for group_number in range(len(found.groups)):
         names, counts = np.unique(truth[found.labels == group_number], return_counts=True)
@@ -106,11 +107,11 @@ def _learn_from_positives(folder: Path) -> dict[str, Any]:
         f"{np.sum(~marks)}, {prior:.0%} are threes too."
     )
     show(f"   {'':18}       AUC  balanced accuracy  estimated share of threes")
-    for model in (PUClassifier(), MILBLE()):
+    for name, model in {"--method milble": MILBLE(), "the default": PUClassifier()}.items():
         decision = model.fit(train, marks).decision_function(test)
         auc = roc_auc_score(truth == "three", decision)
         accuracy = balanced_accuracy_score(truth == "three", decision > 0)
-        show(f"   {type(model).__name__:18}  {auc:8.3f}  {accuracy:17.0%}  {model.prior_:25.0%}")
+        show(f"   {name:18}  {auc:8.3f}  {accuracy:17.0%}  {model.prior_:25.0%}")
     show("   AUC is the chance that a three ranks above another bag. Balanced accuracy is the mean")
     show("   share of right answers among the threes and among the rest.")
     ranking = rank_unlabelled(train, marks, label="three")

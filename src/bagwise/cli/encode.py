@@ -20,11 +20,14 @@ def encode(
             help="A folder of photographs or documents, or a FASTA file of proteins.",
         ),
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The .npz file to write.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The .npz file to write.")
+    ],
     like: Annotated[
         Path | None,
         typer.Option(
-            help="Encode just as for this model or .npz file, so that the features match."
+            metavar="FILE",
+            help="Encode just as for this model or .npz file, so that the features match.",
         ),
     ] = None,
     scheduler: Scheduler = None,

@@ -23,38 +23,58 @@ def build_encoder(
         _option(
             "What turns the files into numbers: sbn (colours, for photographs), tfidf (word "
             "counts, for documents), triads or esm (for proteins), or a pretrained model's folder "
-            "or name on the Hugging Face hub."
+            "or name on the Hugging Face hub. sbn, tfidf and triads need no download.",
+            metavar="NAME",
         ),
     ] = None,
-    revision: Annotated[str | None, _option("Branch, tag or commit of the hub model.")] = None,
+    revision: Annotated[
+        str | None,
+        _option("Which version of the hub's model: a branch, tag or commit.", metavar="NAME"),
+    ] = None,
     patches: Annotated[
-        int | None, _option("Cut each photograph into this many patches (default 6).", min=1)
+        int | None,
+        _option("Cut each photograph into this many patches (default: 6).", min=1, metavar="N"),
     ] = None,
     whole_picture: Annotated[
         bool, _option("Add the whole photograph as an instance.", "--whole-picture")
     ] = False,
     image_size: Annotated[
-        int | None, _option("Resize each patch to this many pixels a side for the model.", min=16)
+        int | None,
+        _option("Resize each patch to this many pixels a side for the model.", min=16, metavar="N"),
     ] = None,
     white_level: Annotated[
-        float | None, _option("The value of white in pictures of over 8 bits, such as 4095.")
+        float | None,
+        _option("The value of white in pictures of over 8 bits, such as 4095.", metavar="N"),
     ] = None,
     masks: Annotated[
         Path | None,
-        _option("A folder of masks, named like the photographs. Each region is a patch."),
+        _option(
+            "Pictures that mark out regions, named like the photographs. Each region is a patch.",
+            metavar="FOLDER",
+        ),
     ] = None,
-    domains: Annotated[Path | None, _option("Table of protein domains: id,start,end.")] = None,
+    domains: Annotated[
+        Path | None,
+        _option(
+            "Cut proteins at the domains in this table, with columns id, start and end.",
+            metavar="FILE",
+        ),
+    ] = None,
     window: Annotated[
-        int | None, _option("Cut proteins into pieces of this length (default 100).", min=3)
+        int | None,
+        _option("Cut proteins into pieces of this length (default: 100).", min=3, metavar="N"),
     ] = None,
     components: Annotated[
         int | None,
         _option(
-            "Compress the features to this many, in a way learned from the training bags.", min=1
+            "Compress the features to this many, in a way learned from the training bags.",
+            min=1,
+            metavar="N",
         ),
     ] = None,
     device: Annotated[
-        str | None, _option("Where to compute, such as cuda. Encoders find a GPU themselves.")
+        str | None,
+        _option("Where to compute, such as cuda. Encoders find a GPU themselves.", metavar="NAME"),
     ] = None,
     no_cache: Annotated[bool, _option("Keep no encoded features on disk.", "--no-cache")] = False,
 ) -> Any:

@@ -69,7 +69,8 @@ def evaluate(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="A method to measure; repeat it to compare several. The default suits the labels.",
+            help="A method to measure; repeat it to compare several. The default suits the labels. "
+            "bagwise fit --help lists the names.",
         ),
     ] = None,
     output: TableOutput = None,
@@ -77,13 +78,18 @@ def evaluate(
     splits: Annotated[
         Path | None,
         typer.Option(
-            callback=text_table, help="Also write this CSV, with the figures of each split."
+            metavar="FILE",
+            callback=text_table,
+            help="Also write this table, with the figures of each split: each division of the bags "
+            "into training and test.",
         ),
     ] = None,
     predictions: Annotated[
         Path | None,
         typer.Option(
-            callback=text_table, help="Also write this CSV, with each tested bag's answer."
+            metavar="FILE",
+            callback=text_table,
+            help="Also write this table, with each tested bag's answer.",
         ),
     ] = None,
     measure: Annotated[
@@ -121,6 +127,7 @@ def evaluate(
         list[float] | None,
         typer.Option(
             rich_help_panel=_PROTOCOL,
+            metavar="SHARE",
             help="For pu and milble: the share of positives among the unlabelled bags; "
             "repeatable (default: 0.2, 0.4, 0.6 and 0.8).",
         ),
@@ -138,6 +145,7 @@ def evaluate(
         int | None,
         typer.Option(
             min=2,
+            metavar="N",
             rich_help_panel=_PROTOCOL,
             help="For cv: how many parts the data has (default: 10).",
         ),
@@ -146,6 +154,7 @@ def evaluate(
         int | None,
         typer.Option(
             min=1,
+            metavar="N",
             help="How often to split the data anew (default: 1 for cv, 2 for novel, 3 for pu "
             "and screening, 20 for milble).",
         ),
@@ -160,7 +169,11 @@ def evaluate(
     ] = False,
     tune: Annotated[
         bool,
-        typer.Option("--tune", help="Choose each method's parameters, from training bags alone."),
+        typer.Option(
+            "--tune",
+            help="Try several values of each method's parameters, and keep the best. Only training "
+            "bags take part in the choice.",
+        ),
     ] = False,
     grid: Annotated[
         list[str] | None,
@@ -177,6 +190,7 @@ def evaluate(
         int | None,
         typer.Option(
             rich_help_panel=_RUNNING,
+            metavar="N",
             help="How many splits to run at once, on one core each; -1 uses all.",
         ),
     ] = None,
@@ -185,6 +199,7 @@ def evaluate(
         Path | None,
         typer.Option(
             rich_help_panel=_RUNNING,
+            metavar="FOLDER",
             help="Keep finished splits in this folder for later runs to reuse.",
         ),
     ] = None,
@@ -263,7 +278,7 @@ def evaluate(
     run = [[path.resolve() for path in data], test, plan, methods, settings, grid, tune]
     with ExitStack() as stack:
         stack.enter_context(use_cluster(scheduler))
-        read = data_options.read_training if test else data_options.read
+        read = data_options.read_training if test else data_options.read_labelled
         datasets, task = read_datasets(data, positive or [], read)
         if task and isinstance(plan, Design):
             plan = replace(plan, task=TASKS[task])

@@ -43,6 +43,7 @@ def explain(
         Path | None,
         typer.Option(
             "--bag-table",
+            metavar="FILE",
             callback=text_table,
             help="Also write this table, with how doubtful each bag's label is, and each "
             "population's share of the bag.",
@@ -51,6 +52,7 @@ def explain(
     instances: Annotated[
         Path | None,
         typer.Option(
+            metavar="FILE",
             callback=_membership_file,
             help="Also write each instance's population: to a table, to .geojson for QuPath, or "
             "to obs in a .h5ad copy of DATA.",
@@ -60,13 +62,22 @@ def explain(
         list[str] | None,
         typer.Option(
             metavar="COLUMN",
-            help="Match the populations with this column, such as a cluster's number, and do not "
-            "learn from it. Repeatable (default: unused columns, such as the cell type).",
+            help="Say which values of this column, such as a cluster's number, each population "
+            "holds, and do not learn from it. It may also be one of the origins that bagwise "
+            "inspect lists. Repeatable (default: unused columns, such as the cell type).",
         ),
     ] = None,
-    max_populations: Annotated[int, typer.Option(min=1, help="Report at most so many.")] = 10,
+    max_populations: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Report at most this many populations.")
+    ] = 10,
     permutations: Annotated[
-        int, typer.Option(min=99, help="How often to shuffle the labels, for the p-values.")
+        int,
+        typer.Option(
+            min=99,
+            metavar="N",
+            help="How often to shuffle the labels, to see what chance gives. More shuffles allow "
+            "smaller p-values.",
+        ),
     ] = 999,
     no_confounders: Annotated[
         bool,
@@ -81,7 +92,7 @@ def explain(
     seed: Seed = 0,
     data_options: DataOptions,
 ) -> None:
-    """Say whether there is a signal, which instances and features carry it, and what to doubt.
+    """Say whether the instances predict the labels, which of them do, and what to doubt.
 
     The table has a row for each population: a set of similar instances, such as cells, whose share
     of a bag follows the label.
@@ -149,30 +160,40 @@ def explain(
 def _annotations(
     data: Path, contents: "Contents", options: DataOptions, named: list[str]
 ) -> "Columns":
-    """Return the named columns, and the unused ones of a few values that vary within bags."""
+    """Return what is named, and the unused columns of a few values that vary within bags."""
     from bagwise.io.contents import Rows
     from bagwise.reading.sources import read_source
     from bagwise.tables.column_names import require_column
     from bagwise.tables.grouping import Coded
     from bagwise.tables.options import ReadOptions
-    from bagwise.tables.remarks import Remarks
+    from bagwise.tables.remarks import Remarks, quoted
 
     unused = [name for name in contents.schema.names("unused") if name not in contents.bag_columns]
     source = None
     if (unused or named) and "row" in contents.bags.origins and contents.bags.encoder is None:
         source = read_source(data, ReadOptions(**options.reading), Remarks())
+    origins = contents.bags.origins
+    header = source.table.header if isinstance(source, Rows) else []
+    kept = {name: origins[name] for name in named if name in origins and name not in header}
+    named = [name for name in named if name not in kept]
     if not isinstance(source, Rows):
         if named:
-            raise ValueError("`annotation` needs DATA with a row for each instance, as in a table.")
-        return {}
-    table, rows = source.table, contents.bags.origins["row"]
-    places = [require_column(table.header, name, "annotation") for name in named]
+            choices = f"The origins are {quoted(origins)}" if origins else "It has no origins"
+            raise ValueError(
+                f"{data} is no table with a row for each instance, so `annotation` can name only "
+                f"an origin, and {named[0]!r} is none. {choices}."
+            )
+        return kept
+    table, rows = source.table, origins["row"]
+    places = [require_column(header, name, "annotation") for name in named]
     places += [
         at
         for at, cells in enumerate(table.columns)
         if table.name(at) in unused and cells.n_unique() <= _MOST_ANNOTATION_VALUES
     ]
-    return {table.name(at): Coded.from_cells(table.columns[at]).texts()[rows] for at in places}
+    return kept | {
+        table.name(at): Coded.from_cells(table.columns[at]).texts()[rows] for at in places
+    }
 
 
 def _write_obs(path: Path, data: Path, found: "Explanation") -> None:

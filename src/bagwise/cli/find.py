@@ -47,7 +47,11 @@ def find(
     ] = None,
     output: TableOutput = None,
     method: Annotated[
-        str, typer.Option(help=f"How to rank. Leave it at auto, or try: {_METHOD_NAMES}.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help=f"How to rank. auto suits the data. For comparison there are: {_METHOD_NAMES}.",
+        ),
     ] = "auto",
     prior: Prior = None,
     instances: Instances = None,
@@ -60,7 +64,11 @@ def find(
     *,
     data_options: DataOptions,
 ) -> None:
-    """Find more like these: rank what has no label by how much it is like the known hits."""
+    """Find more like these: rank what has no label by how much it is like the known hits.
+
+    A hit is a bag of the kind that you seek, such as a relevant paper. Label at least one, in DATA
+    or in a table given as --labels.
+    """
     check_outputs(output, instances, report, inputs=[data, *data_options.files])
     import numpy as np
 
@@ -78,6 +86,13 @@ def find(
         check_explains(model)
     with use_cluster(scheduler):
         contents = read_for_search(data, data_options, needs_features=not is_default)
+        if contents.y is None:
+            raise ValueError(
+                f"{data} has no labels, and a search starts from at least one hit. Give --labels a "
+                f"table with the columns bag and label, and a row for each hit, such as "
+                f"{contents.bags.ids[0]},{positive}. Or run bagwise review with the same options, "
+                "and look a hit up in its page."
+            )
         target, rejected = task.target_and_negatives(contents.y, positive, negative)
         say(target.remark)
         contents = replace(contents, bags=with_embedding(contents.bags))
@@ -135,7 +150,7 @@ def read_for_search(data: Path, options: DataOptions, needs_features: bool = Fal
     from bagwise.encoders.text_encoders import passages_only
 
     with warnings.catch_warnings(), nullcontext() if needs_features else passages_only():
-        warnings.filterwarnings("ignore", ".*have (an empty|no) label")  # they are what is ranked
+        warnings.filterwarnings("ignore", ".*ha(s|ve) (an empty|no) label")  # those are ranked
         return options.read(data)
 
 

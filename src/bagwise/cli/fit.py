@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from bagwise.catalogue import METHODS, find_method
-from bagwise.cli.data_options import DataOptions, with_data_options
+from bagwise.cli.data_options import DataOptions, located, with_data_options
+from bagwise.cli.flags import method_of
 from bagwise.cli.model_summary import count_training
 from bagwise.cli.options import (
     Data,
@@ -28,7 +29,12 @@ def fit(
     data: Data,
     output: ModelOutput,
     method: Annotated[
-        str, typer.Option(help=f"How to learn. Leave it at auto, or try: {', '.join(METHODS)}.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help=f"How to learn. auto chooses the default for your labels. "
+            f"For comparison there are: {', '.join(METHODS)}.",
+        ),
     ] = "auto",
     positive: Annotated[
         str | None,
@@ -48,7 +54,8 @@ def fit(
     false_novel_rate: FalseNovelRate = None,
     sensitivity: Sensitivity = None,
     novel_label: Annotated[
-        str | None, typer.Option(help="What to call bags of no known class (default: novel).")
+        str | None,
+        typer.Option(metavar="NAME", help="What to call bags of no known class (default: novel)."),
     ] = None,
     prior: Prior = None,
     settings: Settings = None,
@@ -83,6 +90,7 @@ def fit(
     from bagwise.tasks import task_of
 
     with use_cluster(scheduler):
+        data = located(data)
         contents = data_options.read_training(data)
         model = build(contents.task) if model is None else model
         task = task_of(model)
@@ -100,7 +108,7 @@ def fit(
         say(model.describe_evidence())
         say(_describe_unlabelled(model))
     save_model(model, output)
-    say(f"Saved {type(model).__name__} to {output}.")
+    say(f"Saved the model to {output}. Its method is {method_of(model)}.")
     say(model.describe_retained())
 
 

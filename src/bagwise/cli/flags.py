@@ -35,6 +35,21 @@ def flag_of(parameter: str) -> str:
     return _FLAGS.get(parameter, f"--set {parameter}")
 
 
+def method_of(model: Any) -> str:
+    """Name a model's method as ``--method`` does, for a reader who has never seen its class."""
+    if type(model).__name__ == "UnlabelledAsNegative" and model.classifier is not None:
+        return method_of(model.classifier)
+    detector = type(getattr(model, "detector", None)).__name__
+    for name, method in METHODS.items():
+        if (
+            method.estimator == type(model).__name__
+            and method.detector in (None, detector)
+            and all(getattr(model, key, None) == value for key, value in method.parameters.items())
+        ):
+            return name
+    return type(model).__name__
+
+
 def with_flags(message: str) -> str:
     """Replace each backticked name, except within the quotes around a user's own text."""
     pattern = r"""(?<!\w)('[^'\n]*'|"[^"\n]*")|`([\w=]+)`"""

@@ -12,6 +12,7 @@ from bagwise.cli.data_options import DataOptions, with_data_options
 from bagwise.cli.flags import flag_of
 from bagwise.cli.model_summary import describe_model, is_model_file
 from bagwise.cli.output import show
+from bagwise.tables.remarks import counted, quoted
 
 if TYPE_CHECKING:
     from bagwise.io.contents import Contents
@@ -49,8 +50,6 @@ def inspect(
 def _describe(contents: "Contents") -> Iterator[str]:
     import numpy as np
 
-    from bagwise.tables.remarks import quoted
-
     bags, sizes = contents.bags, contents.bags.sizes
     yield f"Format:    {contents.format}"
     yield f"Bags:      {len(bags)} ({quoted(bags.ids, 4)})"
@@ -64,7 +63,7 @@ def _describe(contents: "Contents") -> Iterator[str]:
     if not bags.is_lazy:
         lowest, highest = bags.instances.min(axis=0), bags.instances.max(axis=0)
         n_constant = int((lowest == highest).sum())
-        constant = f"; {n_constant} feature(s) are constant" if n_constant else ""
+        constant = f"; {counted(n_constant, 'feature')} with one value" if n_constant else ""
         yield f"Values:    {lowest.min():g} to {highest.max():g}{constant}"
     column = "".join(f" (column {name!r})" for name in contents.schema.names("group")[:1])
     yield f"Groups:    {'none' if bags.groups is None else len(set(bags.groups))}{column}"
@@ -100,8 +99,8 @@ def _describe_labels(contents: "Contents") -> Iterator[str]:
         return
     counts = Counter(cell_text(label) for label in contents.y.tolist())
     n_missing = counts.pop("", 0)
-    missing = f"; {n_missing} bag(s) have no label" if n_missing else ""
-    yield f"Labels:    {len(counts)} class(es){missing}"
+    missing = f"; {counted(n_missing, 'bag has', 'bags have')} no label" if n_missing else ""
+    yield f"Labels:    {counted(len(counts), 'class', 'classes')}{missing}"
     shown = sorted(counts.most_common(_MAX_CLASSES_SHOWN))
     width = max((len(name) for name, _ in shown), default=0)
     yield from (f"  {name:<{width}}  {count:>6}" for name, count in shown)

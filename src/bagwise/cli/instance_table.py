@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from bagwise.bags import Bags
 from bagwise.base import Ability
+from bagwise.cli.flags import method_of
 from bagwise.cli.output import write_table
 
 
@@ -15,7 +16,7 @@ def check_explains(model: Any) -> None:
     """Refuse ``--instances`` for a method that gives no instance scores."""
     if not model.can(Ability.EXPLAIN):
         raise ValueError(
-            f"--instances does not apply: {type(model).__name__} scores only whole bags."
+            f"--instances does not apply: the method {method_of(model)} scores only whole bags."
         )
 
 

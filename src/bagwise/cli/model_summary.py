@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bagwise.cli.flags import flag_of
+from bagwise.cli.flags import flag_of, method_of
 from bagwise.tables.remarks import quoted
 
 if TYPE_CHECKING:
@@ -52,10 +52,12 @@ def describe_model(path: Path) -> Iterator[str]:
     from bagwise.persistence import load_model
 
     model = load_model(path)
-    yield f"Model:     {' '.join(repr(model).split())}"
+    in_python = " ".join(repr(model).split())
     if not isinstance(model, BagEstimator):
+        yield f"Model:     {in_python}"
         yield "It is no single bagwise estimator. Use it from Python, with bagwise.load_model."
         return
+    yield f"Model:     the method {method_of(model)}; in Python, {in_python}"
     yield f"Answers:   for each bag, {_ANSWERS.get(model.task, 'a score')}"
     if hasattr(model, "classes_") and model.task != "pu":
         yield f"Classes:   {len(model.classes_)} ({quoted(model.classes_.tolist(), _MOST_NAMED)})"

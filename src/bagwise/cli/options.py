@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from bagwise.cli.flags import method_of
 from bagwise.cli.output import check_page_name, table_format
 
 
@@ -24,16 +25,24 @@ Data = Annotated[
     Path,
     typer.Argument(
         metavar="DATA",
-        help="A table, a bag file, or a folder of slides, photographs, documents or proteins.",
+        help="The bags: a table with a row for each instance, a .npz or .h5ad file, an export of "
+        "papers, or a folder of slide features, photographs or documents. Check how it is read "
+        "with bagwise inspect.",
     ),
 ]
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model that `bagwise fit` saved.")]
-ModelOutput = Annotated[Path, typer.Option("--output", "-o", help="Where to save the model.")]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model that bagwise fit saved.")]
+ModelOutput = Annotated[
+    Path,
+    typer.Option(
+        "--output", "-o", metavar="MODEL", help="Where to save the model, as NAME.bagwise."
+    ),
+]
 TableOutput = Annotated[
     Path | None,
     typer.Option(
         "--output",
         "-o",
+        metavar="FILE",
         callback=text_table,
         help="The table to write: .csv, .tsv, .json or .parquet (default: CSV on standard output).",
     ),
@@ -41,31 +50,43 @@ TableOutput = Annotated[
 Instances = Annotated[
     Path | None,
     typer.Option(
+        metavar="FILE",
         callback=_table_or_heat_maps,
         help="Also write this table, which scores each instance as evidence for its bag's answer.",
     ),
 ]
 Report = Annotated[
     Path | None,
-    typer.Option(callback=check_page_name, help="Also write this HTML page, which opens offline."),
+    typer.Option(
+        metavar="PAGE",
+        callback=check_page_name,
+        help="Also write this .html page, which shows the results and opens offline.",
+    ),
 ]
-_PAGE = "What the page shows"
+_PAGE = "Pictures and texts in the page"
 TrainingData = Annotated[
     Path | None,
     typer.Option(
-        exists=True, rich_help_panel=_PAGE, help="Where the training DATA is, if it has moved."
+        exists=True,
+        metavar="DATA",
+        rich_help_panel=_PAGE,
+        help="Where the training data is, if it has moved. The page shows similar bags from it.",
     ),
 ]
 Thumbnails = Annotated[
     Path | None,
     typer.Option(
-        exists=True, rich_help_panel=_PAGE, help="Folder of slide pictures, named like the bags."
+        exists=True,
+        metavar="FOLDER",
+        rich_help_panel=_PAGE,
+        help="Small pictures of the slides, named like the bags, to draw heat maps on.",
     ),
 ]
 ThumbnailScale = Annotated[
     float | None,
     typer.Option(
         min=0.001,
+        metavar="N",
         rich_help_panel=_PAGE,
         help="How many pixels of the slide one pixel of its thumbnail spans (default: worked out "
         "from where the tissue lies).",
@@ -73,16 +94,26 @@ ThumbnailScale = Annotated[
 ]
 Prior = Annotated[
     float | None,
-    typer.Option(help="The share of positives among the unlabelled bags (default: estimated)."),
+    typer.Option(
+        metavar="SHARE",
+        help="With --positive: the share of positives among the unlabelled bags, if you "
+        "know it (default: estimated).",
+    ),
 ]
 FalseNovelRate = Annotated[
     float | None,
     typer.Option(
+        metavar="SHARE",
         help="The share of bags from known classes that may be wrongly called novel, such as "
-        "0.05. A lower rate gives fewer false alarms, and misses more new bags."
+        "0.05. A lower rate gives fewer false alarms, and misses more new bags.",
     ),
 ]
-Seed = Annotated[int, typer.Option(min=0, help="Fixes every random choice.")]
+Seed = Annotated[
+    int,
+    typer.Option(
+        min=0, metavar="N", help="Fixes every random choice, so that a run can be repeated."
+    ),
+]
 Sensitivity = Annotated[
     list[str] | None,
     typer.Option(
@@ -107,15 +138,15 @@ def configure(estimator: Any, settings: list[str] | None, seed: int, **options: 
     chosen: dict[str, Any] = {name: seed for name in known if name.endswith("random_state")}
     for name, value in options.items():
         if value is not None and name not in known:
-            raise ValueError(f"`{name}` does not apply to {type(estimator).__name__}.")
+            raise ValueError(f"`{name}` does not apply to the method {method_of(estimator)}.")
         if value is not None:
             chosen[name] = value
     for setting in settings or []:
         name, has_value, text = setting.partition("=")
         if not has_value or name not in known:
             raise ValueError(
-                f"--set {setting} must be NAME=VALUE, with one of {type(estimator).__name__}'s "
-                f"parameters: {', '.join(known)}."
+                f"--set {setting} must be NAME=VALUE, with one of the parameters of the method "
+                f"{method_of(estimator)}: {', '.join(known)}."
             )
         chosen[name] = parse_value(text)
     return estimator.set_params(**chosen)

@@ -39,7 +39,11 @@ def predict(
     slide_table: SlideTable = None,
     explain: Annotated[
         str | None,
-        typer.Option(metavar="CLASS", help="Show the evidence for this class, not the predicted."),
+        typer.Option(
+            metavar="CLASS",
+            help="In --instances and --report, show the evidence for this class, in place of each "
+            "bag's own answer.",
+        ),
     ] = None,
     report: Report = None,
     training_data: TrainingData = None,
@@ -61,7 +65,11 @@ def predict(
     *,
     data_options: DataOptions,
 ) -> None:
-    """Predict each bag's class (or novel), labels, value or risk. Labelled bags are also scored."""
+    """Answer for each bag with a saved model: its class (or novel), labels, value or risk.
+
+    A bag is novel if it fits no class that the model knows. If DATA has labels, the answers are
+    compared with them.
+    """
     inputs = [model_file, data, training_data, slide_table, *data_options.files]
     check_outputs(output, instances, report, inputs=inputs)
     as_geojson = wants_heat_maps(instances, patch_size, slide_table)

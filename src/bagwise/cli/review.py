@@ -37,7 +37,12 @@ def review(
     ],
     positive: Annotated[
         str | None,
-        typer.Option(metavar="LABEL", help="Search for more of what has this label in DATA."),
+        typer.Option(
+            metavar="LABEL",
+            help="Search DATA, and give this label to each hit: a record of the kind that you "
+            "seek. Records that have the label already are the first hits. If none has, look one "
+            "up in the page.",
+        ),
     ] = None,
     negative: Annotated[
         str | None,
@@ -56,7 +61,10 @@ def review(
         ),
     ] = None,
     port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="The page's port (default: any free one).")
+        int | None,
+        typer.Option(
+            min=0, max=65535, metavar="N", help="The page's port (default: any free one)."
+        ),
     ] = None,
     no_browser: Annotated[
         bool, typer.Option("--no-browser", help="Print the page's address, and do not open it.")
@@ -71,7 +79,11 @@ def review(
     *,
     data_options: DataOptions,
 ) -> None:
-    """Judge records one by one in your browser. Each decision is saved and learned from at once."""
+    """Judge records one by one in your browser. Each decision is saved and learned from at once.
+
+    A record is a bag, such as a paper or a photograph. Give --positive to search for more of one
+    kind, or --model to check and teach a model.
+    """
     if (positive is None) == (model is None):
         raise ValueError(
             "Give either --positive LABEL, to search DATA for more like those, or --model FILE, to "

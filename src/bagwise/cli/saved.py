@@ -8,20 +8,29 @@ from numpy.typing import ArrayLike, NDArray
 
 from bagwise._arrays.labels import is_missing, spelling_key
 from bagwise.base import Ability, BagEstimator
+from bagwise.cli.flags import method_of
+from bagwise.cli.model_summary import is_model_file
 from bagwise.cli.output import say
 from bagwise.persistence import load_model
 from bagwise.tasks.teaching import WITHDRAWN
 
+_DATA_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".npz", ".h5ad", ".ris")
+
 
 def open_model(path: Path, false_novel_rate: float | None = None) -> Any:
     """Load one estimator, and give it another false-novel rate if asked."""
+    if path.is_dir() or (path.suffix.lower() in _DATA_SUFFIXES and not is_model_file(path)):
+        path.stat()
+        raise ValueError(
+            f"{path} is not a model. Give the file that bagwise fit saved as MODEL, before DATA."
+        )
     model = load_model(path)
-    name = type(model).__name__
     if not isinstance(model, BagEstimator):
+        name = type(model).__name__
         raise ValueError(f"{path} holds a {name}. Use it from Python, with bagwise.load_model.")
     if false_novel_rate is not None:
         if not model.can(Ability.MOVE_THRESHOLD):
-            raise ValueError(f"--false-novel-rate does not apply to {name}.")
+            raise ValueError(f"--false-novel-rate does not apply to the method {method_of(model)}.")
         model.set_false_novel_rate(false_novel_rate)
     return model
 
@@ -30,7 +39,7 @@ def spelled_as_known(typed: ArrayLike, model: Any) -> NDArray[Any]:
     """Return labels as the model spells them: in its case and spacing, or as its numbers."""
     given = np.asarray(typed)
     if not hasattr(model, "classes_"):
-        raise ValueError(f"{type(model).__name__} has no classes, such as {given.tolist()[0]!r}.")
+        raise ValueError(f"This model has no classes, such as {given.tolist()[0]!r}.")
     known = model.classes_.tolist()
     exact = {str(name): name for name in known}
     loose = {spelling_key(text): name for text, name in exact.items()}

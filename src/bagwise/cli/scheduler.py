@@ -9,7 +9,8 @@ Scheduler = Annotated[
     str | None,
     typer.Option(
         metavar="ADDRESS",
-        help="Spread the work over the dask cluster at this address, such as tcp://host:8786.",
+        help="Spread the work over other computers: the address of a dask cluster, "
+        "such as tcp://host:8786.",
     ),
 ]
 

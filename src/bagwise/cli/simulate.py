@@ -87,4 +87,5 @@ def _labelled(
         if len(labels) != 2 or len(usual) != 1:
             raise ValueError(f"Say which label of {path} marks a hit, with --positive LABEL.")
         [positive] = usual
+        say(f"Took the label {positive!r} to mark a hit in {path}; --positive chooses another.")
     return with_embedding(contents.bags), PUTask().target(contents.y, positive).values

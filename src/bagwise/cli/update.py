@@ -9,6 +9,7 @@ import typer
 from bagwise._runtime.files import locked
 from bagwise.cli.batch import RemoveShift, shift_removed
 from bagwise.cli.data_options import DataOptions, with_data_options
+from bagwise.cli.flags import method_of
 from bagwise.cli.options import Model, ModelOutput
 from bagwise.cli.output import check_model_name, check_outputs, say
 
@@ -22,7 +23,12 @@ def update(
     model_file: Model,
     output: ModelOutput,
     data: Annotated[
-        Path | None, typer.Argument(metavar="[DATA]", help="Labelled bags to learn.")
+        Path | None,
+        typer.Argument(
+            metavar="[DATA]",
+            help="The bags to learn. Their labels may be in --labels, such as the table of "
+            "discover.",
+        ),
     ] = None,
     forget: Annotated[list[str] | None, _repeatable("BAG", "Forget the bag with this id")] = None,
     rename: Annotated[
@@ -47,9 +53,9 @@ def update(
         model = open_model(model_file)
         if not model.can(Ability.UPDATE):
             raise ValueError(
-                f"This {type(model).__name__} cannot be updated. Fit it again on all the bags. "
-                "Models of classes can be, if this version fitted them with the default "
-                "method or --method mien."
+                f"This model, of the method {method_of(model)}, cannot be updated. Fit it again on "
+                "all the bags. Models of classes can be updated, if this version fitted them with "
+                "the default method or --method mien."
             )
         before, names = _held(model), {}
         adaptation = getattr(model, "adaptation_", None)
@@ -65,7 +71,7 @@ def update(
             )
         previous = replace_model(model, output)
     kept = f" The model that it replaced is now {previous}." if previous else ""
-    say(f"Saved {type(model).__name__} to {output}.{kept}")
+    say(f"Saved the model to {output}.{kept}")
 
 
 def _revise(model: Any, forget: list[str], rename: list[str], drop: list[str]) -> dict[str, str]:
@@ -74,7 +80,9 @@ def _revise(model: Any, forget: list[str], rename: list[str], drop: list[str]) -
     from bagwise.cli.saved import spelled_as_known
 
     if not model.can(Ability.REVISE):
-        raise ValueError(f"{type(model).__name__} cannot forget or rename. Fit it again.")
+        raise ValueError(
+            f"The method {method_of(model)} cannot forget or rename. Fit the model again."
+        )
     names = {}
     for text in rename:
         cuts = [at for at, character in enumerate(text) if character == "="]
