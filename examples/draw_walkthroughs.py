@@ -11,6 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import polars as pl
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
@@ -68,7 +69,8 @@ def screening(tab):
 
 def new_class(tab):
     visit(tab, "candidates.html")
-    tab.fill("h2 input", "rotifer")
+    first = pl.read_csv("candidates.csv").filter(candidate="candidate 1")
+    tab.locator("h2 input").first.fill(first["label"][0])
     keep("new-class", from_top_of(tab, tab.locator("section h2").first, 680))
 
 

@@ -12,6 +12,8 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"(<!-- not run -->\s*)?^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 NEEDS = {"donors.md": "anndata"}
+FETCH_PICTURES = {"explain.md"}
+DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
@@ -42,8 +44,24 @@ def run_examples(page, run_command):
                 runpy.run_path(line.split()[1], run_name="__main__")
 
 
+@pytest.fixture
+def offline(tmp_path, monkeypatch):
+    """Nothing is downloaded. Debian's copy of Fashion-MNIST stands in for the published one."""
+    monkeypatch.setenv("BAGWISE_CACHE", str(tmp_path / "cache"))
+    (tmp_path / "cache" / "datasets").mkdir(parents=True)
+    monkeypatch.setattr(
+        "bagwise.datasets.haystacks.download", lambda _, name: DEBIAN_FASHION / name
+    )
+    monkeypatch.setattr(
+        "bagwise.datasets.public.download", lambda _, name: pytest.skip(f"needs {name}")
+    )
+
+
+@pytest.mark.usefixtures("offline")
 @pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_examples_run(page, run, tmp_path, monkeypatch):
+    if page.name in FETCH_PICTURES and not DEBIAN_FASHION.is_dir():
+        pytest.skip("needs Debian's dataset-fashion-mnist")
     if page.name in NEEDS:
         pytest.importorskip(NEEDS[page.name])
     monkeypatch.chdir(tmp_path)
