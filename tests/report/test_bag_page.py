@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -49,7 +50,16 @@ def redness(why):
 
 @pytest.mark.parametrize(
     "names",
-    [("tumour", "normal"), ("cancer", "non-cancer"), ("MSI", "not_MSI"), ("1", "0"), ("a", "WT")],
+    [
+        ("tumour", "normal"),
+        ("cancer", "non-cancer"),
+        ("MSI", "not_MSI"),
+        ("1", "0"),
+        ("a", "WT"),
+        ("melanoma", "naevus"),
+        ("A", "B"),
+        ("B", "A"),
+    ],
 )
 def test_red_is_the_finding_and_a_slide_looks_the_same_on_any_page(names):
     (train, y), (bags, _) = slides(40, 0), slides(10, 1)
@@ -178,7 +188,61 @@ def test_a_training_photograph_that_was_replaced_is_not_shown(run, tmp_path, mon
 def test_a_model_at_chance_says_so_first():
     bags = Bags(np.random.default_rng(0).normal(size=(40, 3, 4)))
     model = bagwise.BagClassifier().fit(bags, ["a", "b"] * 20)
-    assert bag_page.describe_batch(model, bags[:5])["finding"].startswith("No signal was found")
+    finding = bag_page.describe_batch(model, bags[:5])["finding"]
+    assert finding.startswith("No signal was found")
+    assert finding.count("No signal") == 1
+    assert "Of 5 records" in finding
+
+
+def test_a_page_has_one_noun_and_leaves_the_users_names_alone(tmp_path):
+    (train, y), (bags, _) = slides(40, 0), slides(4, 1)
+    model = bagwise.BagClassifier().fit(train, np.where(y == "tumour", "tea bag", "cup"))
+    notes = ["Bags such as 'bag 7' of bags/x.h5 need `labels` or --bag-column. See each bag."]
+    batch = bag_page.describe_batch(model, bags, notes=notes)
+    assert batch["finding"] == "Of 4 slides: 2 cup, 2 tea bag."
+    assert batch["notes"] == [
+        "Slides such as 'bag 7' of bags/x.h5 need labels or --bag-column. See each slide."
+    ]
+    bag_page.write_batches(tmp_path / "page.html", "", "", [batch | {"about": "New bags."}] * 2)
+    assert "New slides." in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_a_page_counts_the_bags_that_trained_the_model():
+    (train, y), (new, _) = slides(40, 0), slides(30, 1)
+    model = bagwise.BagClassifier().fit(train, y)
+    mixed = Bags.concatenate([train[:3], new[:5]]).replace(ids=None)
+    [note] = bag_page.describe_batch(model, mixed)["notes"]
+    assert note.startswith("The model was trained on 3 of the 8 slides.")
+    assert not bag_page.describe_batch(model.adapt(new), new)["notes"]
+
+
+def test_a_class_has_one_colour_on_the_map_of_any_batch():
+    bags, y = slides(60, 0)
+    model = bagwise.OpenSetClassifier().fit(bags, y)
+
+    def colours(labels):
+        legend = report.plot_map(model, np.resize(labels, 12), bags=bags[:12]).get_legend()
+        pairs = zip(legend.get_texts(), legend.legend_handles, strict=True)
+        return {text.get_text(): to_hex(dot.get_facecolor()) for text, dot in pairs}
+
+    every, some = colours(["normal", "novel", "tumour"]), colours(["novel", "tumour"])
+    assert some.items() < every.items()
+    assert len(set(every.values())) == 3
+    above = report.plot_scores([0, 1], 0.5).containers[1][0]
+    assert every["novel"] == to_hex(above.get_facecolor())
+
+
+def test_large_amounts_are_written_out_and_name_their_column():
+    bags, _ = slides(60, 0)
+    bags = bags.replace(origins=None, provenance={"options": {"label_column": ["yield_kg"]}})
+    model = bagwise.BagRegressor().fit(bags, [3e4 + 2e3 * bag[:, 0].max() for bag in bags])
+    batch = bag_page.describe_batch(model, new := slides(6, 1)[0].replace(origins=None))
+    card, highest = batch["sections"][0][1][0], f"{model.predict(new).max():,.0f}"
+    assert card["answer"] == highest
+    assert re.match(
+        f"The predictions of 'yield_kg' for 6 records .* to {highest},", batch["finding"]
+    )
+    assert "e+" not in batch["finding"] + card["facts"][0]
 
 
 def test_cards_give_an_interval_a_median_time_or_each_labels_probability():

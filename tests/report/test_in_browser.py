@@ -426,6 +426,20 @@ def test_a_heat_map_zooms_with_its_thumbnail(visit):
     assert tint() > 50
 
 
+def test_a_card_keeps_the_remark_on_its_thumbnail(visit, tmp_path):
+    places = {"x": np.tile([0, 256], 12), "y": np.zeros(24)}
+    instances = np.random.default_rng(0).normal(size=(12, 2, 3))
+    bags = Bags(instances + 9 * (np.arange(12) % 2)[:, None, None], origins=places)
+    Image.new("RGB", (8, 8)).save(tmp_path / "other.png")
+    model = bagwise.BagClassifier().fit(bags, ["normal", "tumour"] * 6)
+    with pytest.warns(bagwise.BagwiseWarning, match="No thumbnail"):
+        report.write_report("page.html", model, bags[:1], thumbnails=tmp_path)
+    card = visit().locator(".card")
+    card.locator("input").fill("stroma")
+    remarks = card.locator(":scope > .why .remark, :scope > .remark").all_text_contents()
+    assert remarks == ["No thumbnail is named 0.", "“stroma” will be a new class."]
+
+
 def test_the_demo_shows_both_jobs_and_keeps_their_work_apart(visit, succeed):
     succeed("demo", "--report", "page.html")
     tab = visit()

@@ -342,7 +342,7 @@ def test_a_class_is_named_across_batches_taught_and_taken_back(review, run):
         state = client.do("teach")
         assert "New classes: rotifer" in state["result"]
         assert (state["untaught"], Path("model.previous").read_bytes()) == (0, before)
-        assert "training examples" in client.ask(f"card/{state['next']['key']}").text
+        assert "Most like these training" in client.ask(f"card/{state['next']['key']}").text
         client.do("decide", {group[1]["key"]: "", group[2]["key"]: " ROTIFER"})
         assert "forgotten 1" in client.do("teach")["result"]
         return len(group) - 2

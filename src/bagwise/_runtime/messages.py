@@ -43,6 +43,13 @@ def aligned(columns: Mapping[str, Iterable[Any]]) -> str:
     return "\n".join("  " + "  ".join([a.ljust(first), *map(str.rjust, b, rest)]) for a, *b in rows)
 
 
+def significant(value: float, digits: int = 4) -> str:
+    """Write a number with so many significant digits, but 29,280 and not 2.928e+04."""
+    if min(10**digits, 1000) - 0.5 <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    return f"{value:.{digits}g}"
+
+
 def require_extra(module: str, extra: str) -> Any:
     """Import a module of an optional extra, or say how to install it."""
     try:

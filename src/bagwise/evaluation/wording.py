@@ -8,14 +8,14 @@ from bagwise.tasks.dataset import listed
 
 
 def number(value: float, scale: float | None = None) -> str:
-    """Write three decimals, or three significant digits where those would show too little.
+    """Write three decimals; fewer for a large number, and three significant digits for a tiny one.
 
     `scale` is the size of the numbers that it stands with, by default its own.
     """
     size = abs(value) if scale is None else scale
-    if 0 < size < 0.01:
+    if 0 < size < 0.01 or size >= 1e12:
         return f"{value:.3g}"
-    return f"{value:z.0f}" if size >= 1000 else f"{value:z.3f}"
+    return f"{value:z.{0 if size >= 1000 else 1 if size >= 100 else 3}f}"
 
 
 def with_interval(figure: Figure, words: str = "") -> str:

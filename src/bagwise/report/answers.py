@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from bagwise._arrays.types import Columns
+from bagwise._runtime.messages import significant
 from bagwise.pu.ranking import UNDECIDED
 from bagwise.tasks.scoring.numbers import COVERAGE
 
@@ -58,16 +59,16 @@ def _class(model: Any, row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _number(model: Any, row: dict[str, Any]) -> dict[str, Any]:
-    interval = f"{COVERAGE:.0%} interval {row['low']:.4g} to {row['high']:.4g}"
+    interval = f"{COVERAGE:.0%} interval {significant(row['low'])} to {significant(row['high'])}"
     if not np.isfinite(row["low"]):
-        interval = "too few training examples for an interval"
-    return {"answer": f"{row['prediction']:.4g}", "facts": [interval]}
+        interval = "too little training data for an interval"
+    return {"answer": significant(row["prediction"]), "facts": [interval]}
 
 
 def _survival(model: Any, row: dict[str, Any]) -> dict[str, Any]:
     times = np.linspace(0, model.last_time_, _CURVE_POINTS)
     own, usual = model.survival_at(np.array([row["prediction"], 0.0]), times)
-    median = row["median_time"]
+    median, end = row["median_time"], significant(times[-1])
     hazard = np.exp(np.clip(row["prediction"], -50, 50))
 
     def points(chances: Any) -> str:
@@ -77,10 +78,9 @@ def _survival(model: Any, row: dict[str, Any]) -> dict[str, Any]:
         )
 
     return {
-        "answer": "median time "
-        + (f"{median:.4g}" if np.isfinite(median) else f"over {times[-1]:.4g}"),
-        "facts": [f"{hazard:.2g} times the usual risk"],
-        "curve": {"own": points(own), "usual": points(usual), "end": f"{times[-1]:.4g}"},
+        "answer": f"median time {significant(median) if np.isfinite(median) else f'over {end}'}",
+        "facts": [f"{significant(hazard, 2)} times the usual risk"],
+        "curve": {"own": points(own), "usual": points(usual), "end": end},
     }
 
 

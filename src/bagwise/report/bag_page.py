@@ -20,19 +20,25 @@ from bagwise.report.files import raw_files, thumbnail_files, training_sources
 from bagwise.report.gallery import Gallery
 from bagwise.report.next_step import NextStep
 from bagwise.report.page import figure_uri, write_page
-from bagwise.report.plots import plot_map, plot_scores
+from bagwise.report.page_wording import with_noun, without_backticks
+from bagwise.report.plots import label_colours, plot_map, plot_scores
 from bagwise.report.script_data import script_data
 from bagwise.report.sections import Section, by_turns, sections_of
 from bagwise.screening.records import noun_of
 from bagwise.tasks import task_of
 from bagwise.tasks.closed import ClosedTask
 from bagwise.tasks.predictions import discovery_table, last_step, prediction_table
-from bagwise.tasks.task import Task
+from bagwise.tasks.task import Task, with_signal_warning
 
 MAX_CARDS = 300
 MAX_MAP_POINTS = 1500
 FEWEST_MAP_POINTS = 60  # with fewer, the layout parts bags that are alike
-_SCORE_NAMES = {"survival": "log of the relative risk", "multilabel": "highest probability"}
+FEWEST_FOR_HISTOGRAM = 10
+_SCORE_NAMES = {
+    "survival": "logarithm of the relative risk",
+    "multilabel": "probability of the likeliest label",
+    "closed": "score of the predicted class",
+}
 
 _Path = str | PathLike[str]
 
@@ -43,10 +49,13 @@ def write_report(path: _Path, model: Any, bags: Any, **options: Any) -> None:
     Parameters
     ----------
     path : path
+        The HTML file to write.
     model : fitted estimator or pipeline
+        Any bagwise model.
     bags : Bags, list of 2-D arrays, or 3-D array
+        The batch to answer for. All are in the page's table, and up to 300 get a card.
     discovery : Discovery, default=None
-        What `discover_classes` found in these bags.
+        What `discover_classes` found in these bags. Give it to name new classes in the page.
     source : path or list of paths, default=None
         Where the bags were read from, so that photographs and texts can be shown.
     training_data : path or Bags, default=None
@@ -54,7 +63,8 @@ def write_report(path: _Path, model: Any, bags: Any, **options: Any) -> None:
     thumbnails : path, default=None
         A folder of pictures of whole slides, named like the bags, to lay heat maps over.
     thumbnail_scale : float, default=None
-        The slide's pixels for one pixel of a thumbnail. None fits the patches to the tissue.
+        How many of the slide's pixels one pixel of a thumbnail spans. None fits the patches to
+        the tissue; give it if the page says that this failed.
     explain : label, default=None
         The class whose evidence is shown in every bag. None takes each bag's answer, but for heat
         maps of two classes, on which red always means the same one.
@@ -71,6 +81,7 @@ def write_report(path: _Path, model: Any, bags: Any, **options: Any) -> None:
 
 def write_batches(path: _Path, title: str, finding: str, batches: Sequence[dict[str, Any]]) -> None:
     """Write a page of what `describe_batch` returned. Of several, each shows its own finding."""
+    batches = [each | {"about": with_noun(each.get("about", ""), each["noun"])} for each in batches]
     write_page(path, "bags.html", title=title, finding=finding, batches=batches)
 
 
@@ -126,18 +137,27 @@ def describe_batch(
         known = raw_files(folders, kind, model, reading)
         neighbours = gallery.of_training(similar, known, places, evidence)
 
-    figures = [_score_figure(task, table, threshold, noun)]
+    figures = []
+    if len(bags) >= FEWEST_FOR_HISTOGRAM:
+        figures.append(_score_figure(task, table, threshold, noun))
     if len(bags) >= FEWEST_MAP_POINTS and not is_search:
-        figures.append(_map_figure(bags, sections, carded, noun))
+        figures.append(_map_figure(model, bags, sections, carded, noun))
     finding = finding or (discovery.summary if discovery else task.summary(model, bags, table))
-    if getattr(model, "found_signal_", None) is False:
-        finding = f"{model.describe_evidence().splitlines()[0]} Do not rely on the answers below."
-    finding = (next_step.wording(finding) if next_step else finding).replace("`", "")
+    notes = [*notes, *_thumbnail_notes(gallery, evidence)]
+    if not is_search:  # a search always learns from its own bags, and says itself if it failed
+        finding = with_signal_warning(model, finding)
+        notes += _training_notes(model, bags[carded], len(bags))
+    names = [*getattr(model, "classes_", ()), getattr(model, "positive_label_", "")]
+
+    def reworded(text: str) -> str:
+        text = next_step.wording(text) if next_step else text
+        return with_noun(without_backticks(text), noun, names)
+
     subject = sources[0].name if len(sources) == 1 else f"{len(bags):,} {noun}s"
     return {
         "title": f"{'Search of' if is_search else 'Predictions for'} {subject}",
-        "finding": finding,
-        "notes": [*notes, *_thumbnail_notes(gallery, evidence)],
+        "finding": reworded(finding),
+        "notes": list(map(reworded, notes)),
         "noun": noun,
         "is_search": is_search,
         "can_explain_others": len(task.explained_labels(model)) > 1,
@@ -158,6 +178,20 @@ def _training_places(model: Any, given: _Path | Bags | None) -> Sequence[Path | 
     if given is None:
         return training_sources(model)
     return [given if isinstance(given, Bags) else Path(given)]
+
+
+def _training_notes(model: Any, shown: Bags, n_bags: int) -> list[str]:
+    """Say so if bags that have a card were among those that the model learned from."""
+    with already_checked():
+        n_trained = int(model.was_trained_on(shown).sum())
+    if not n_trained:
+        return []
+    which = "bags" if len(shown) == n_bags else "bags that are explained below"
+    return [
+        f"The model was trained on {n_trained:,} of the {len(shown):,} {which}. Its answers for "
+        "those are better and surer than they will be for new ones. To measure it fairly, run "
+        "bagwise evaluate."
+    ]
 
 
 def _thumbnail_notes(gallery: Gallery, evidence: list[Evidence]) -> list[str]:
@@ -191,16 +225,21 @@ def _score_figure(
     task: Task, table: Columns, threshold: float | None, noun: str
 ) -> tuple[str, str]:
     name = _SCORE_NAMES.get(task.name, task.score_column.replace("_", " "))
-    axes = plot_scores(table[task.score_column], threshold, name=name)
+    scores = table[task.score_column]
+    if task.name == "closed" and "probability" in table:  # which is what the cards give
+        name, scores = "probability of the predicted class", table["probability"]
+    axes = plot_scores(scores, threshold, name=name)
     axes.set_ylabel(f"{noun}s")
-    caption = f"How many {noun}s have each {name}."
+    caption = f"The {noun}s, counted by the {name}."
     if threshold is not None:
         caption += f" Those to the right of the threshold are called {task.above_threshold}."
+    if task.name == "novel":
+        caption += " Novel means unlike every class that the model was taught."
     return figure_uri(axes.figure), caption
 
 
 def _map_figure(
-    bags: Bags, sections: list[Section], carded: Positions, noun: str
+    model: Any, bags: Bags, sections: list[Section], carded: Positions, noun: str
 ) -> tuple[str, str]:
     owner = np.empty(len(bags), np.int64)
     for number, section in enumerate(sections):
@@ -210,8 +249,10 @@ def _map_figure(
     drawn = np.sort(np.concatenate([carded, others])[:MAX_MAP_POINTS])
     names = np.array([section.name for section in sections])[owner[drawn]]
     stressed = np.array([section.stressed for section in sections])[owner[drawn]]
-    axes = plot_map(map_bags(bags[drawn]), names, stressed=stressed)
-    caption = f"Similar {noun}s lie close together. The gaps between groups mean little."
+    axes = plot_map(
+        map_bags(bags[drawn]), names, stressed=stressed, colours=label_colours(model, names)
+    )
+    caption = f"Similar {noun}s lie close together. The distance between two clusters means little."
     if len(drawn) < len(bags):
         caption += f" {len(drawn):,} are drawn: those explained below, and a random sample."
     return figure_uri(axes.figure), caption

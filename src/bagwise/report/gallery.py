@@ -1,8 +1,8 @@
 """The evidence for a page's bags, and for their nearest training bags."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +16,12 @@ from bagwise.report import heat_maps
 from bagwise.report.answers import percent
 from bagwise.report.evidence import Evidence, evidence_for, plain_view
 from bagwise.report.files import training_bags
+from bagwise.report.red_class import default_red_class
 from bagwise.tasks import task_of
 from bagwise.tasks.closed import ClosedTask
 from bagwise.tasks.predictions import prediction_table
+from bagwise.tasks.scoring.positive_class import means_nothing_found
 
-# Words that mark the class in which nothing was found. Readers of a heat map expect it to be cold.
-_UNREMARKABLE = re.compile(
-    r"\b(normal|negative|neg|control|ctrl|healthy|benign|no|not|non\w*|without|free|absent|"
-    r"false|wt|wild ?type)\b|^(0|-1)(\.0)?$",
-    re.IGNORECASE,
-)
 _NOVEL = "is unlike anything known"
 _MOST_RESCORED = 300
 _CHANCE_IF_NOT_CALLED = 0.1  # for methods that give no probability
@@ -34,7 +30,7 @@ _CHANGED = {"kind": "note", "text": "The file of this name has changed since the
 
 @dataclass(frozen=True)
 class Gallery:
-    """Draws bags for one model, or without marks if there is none. See `write_report`."""
+    """Draws bags with one model's evidence, or plainly if there is none. See `write_report`."""
 
     model: Any
     thumbnails: Mapping[str, Path] = field(default_factory=dict)
@@ -123,6 +119,10 @@ class Gallery:
         """Return the picture that is named like this slide, with or without its folder."""
         return self.thumbnails.get(name) or self.thumbnails.get(name.rpartition("/")[2])
 
+    @cached_property
+    def _default_red_class(self) -> Any:
+        return default_red_class(self.model)
+
     def _heat_map(
         self, why: Evidence, bag: Bags, row: dict[str, Any], label: Any, sign: int
     ) -> Evidence:
@@ -160,10 +160,9 @@ class Gallery:
         if self.red_class is not None:
             answer = self.red_class
         elif on_slides and answer in classes:
-            cold = [name for name in classes if _UNREMARKABLE.search(str(name).replace("_", " "))]
             if len(classes) == 2:
-                answer = classes[0] if cold == classes[1:] else classes[1]
-            elif answer in cold:
+                answer = self._default_red_class
+            elif means_nothing_found(answer):  # readers expect such a slide to look cold
                 return answer, -1, f"speaks against {answer}"
         if answer in classes:
             return answer, 1, f"speaks for {answer}"

@@ -1,5 +1,6 @@
 """Plots of one batch of bags. Each takes and returns matplotlib axes."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from bagwise.tasks import task_of
 from bagwise.tasks.predictions import last_step, prediction_table
 
 _BELOW, _ABOVE = "#7fa3cc", "#ff7a00"
-_MOST_NAMED = 18
+# Strong colours first, then their pale versions. Orange is kept for what is above a threshold.
+_PALETTE = [colormaps["tab20"](at) for at in (0, *range(4, 20, 2), 1, *range(5, 20, 2))]
+_MOST_NAMED = len(_PALETTE)
 
 
 def plot_scores(
@@ -36,11 +39,13 @@ def plot_scores(
     scores : array of shape (n_bags,), or a fitted model
         A model scores `bags`, and also gives the threshold and the name.
     threshold : float, optional
+        Where to draw a line. The bars above it are orange.
     ax : matplotlib Axes, optional
         The default is a new figure.
     name : str, default="novelty score"
         The label of the horizontal axis.
     bags : Bags, list of 2-D arrays, or 3-D array, optional
+        The bags to score, when a model is given.
 
     Returns
     -------
@@ -84,6 +89,7 @@ def plot_map(
     stressed: ArrayLike | None = None,
     *,
     bags: Any = None,
+    colours: Mapping[str, Any] | None = None,
 ) -> Axes:
     """Draw bags as points coloured by label; those marked in `stressed` are triangles.
 
@@ -96,15 +102,21 @@ def plot_map(
     ax : matplotlib Axes, optional
         The default is a new figure.
     stressed : array of bool of shape (n_bags,), optional
+        Bags to draw attention to. Their labels are named in the legend however rare they are.
     bags : Bags, list of 2-D arrays, or 3-D array, optional
+        The bags to draw, when a model is given.
+    colours : mapping of label to matplotlib colour, optional
+        Give the same one to several maps, so that a label looks the same in each. With a model,
+        that is so by default.
 
     Returns
     -------
     matplotlib Axes
     """
     if hasattr(coordinates, "get_params"):
-        _, prepared, table = _predicted(coordinates, bags)
+        model, prepared, table = _predicted(coordinates, bags)
         coordinates, labels = map_bags(prepared), table["prediction"] if labels is None else labels
+        colours = colours or label_colours(model, labels)
     ax = ax or new_axes(5.5, 3.4)
     x, y = np.asarray(coordinates).T
     names = np.full(len(x), "bags") if labels is None else np.asarray(labels).astype(str)
@@ -118,7 +130,7 @@ def plot_map(
     handles = []
     for index, name in enumerate(named):
         own = names == name
-        colour = colormaps["tab20"](2 * index % 20 + index // 10)
+        colour = (colours or {}).get(name, _PALETTE[index])
         marker = "^" if marked[own].all() else "o"
         handles.append(
             ax.scatter(x[own], y[own], s=size, color=colour, marker=marker, linewidths=0)
@@ -127,6 +139,20 @@ def plot_map(
     add_legend(ax, handles, named, loc="upper left", bbox_to_anchor=(1, 1), markerscale=scale)
     ax.set_axis_off()
     return ax
+
+
+def label_colours(model: Any, labels: ArrayLike) -> dict[str, Any]:
+    """Give each of a model's answers one colour, whichever of them a batch happens to hold."""
+    present = np.unique(np.asarray(labels).astype(str)).tolist()
+    if model.task == "pu":
+        known, above = [], str(model.positive_label_)
+    else:
+        known = [str(name) for name in getattr(model, "classes_", ())]
+        above = str(getattr(model, "novel_label_", ""))
+    names = [name for name in dict.fromkeys([*known, *present]) if name != above]
+    # With more names than colours, those that are drawn must share the colours out.
+    fixed = dict(zip(names, _PALETTE, strict=False)) if len(names) <= len(_PALETTE) else {}
+    return fixed | {above: _ABOVE}
 
 
 def plot_heat_map(
@@ -143,12 +169,14 @@ def plot_heat_map(
 
     Parameters
     ----------
-    x : array of shape (n_instances,)
-    y : array of shape (n_instances,)
+    x, y : array of shape (n_instances,)
+        Each patch's position on the slide, as in ``bags.origins``.
     scores : array of shape (n_instances,)
+        One bag's entry of ``model.instance_scores(bags)``.
     ax : matplotlib Axes, optional
         The default is a new figure.
     reach : float, optional
+        The score that gets the deepest colour. Lower it to see faint evidence.
 
     Returns
     -------

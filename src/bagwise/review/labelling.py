@@ -21,6 +21,7 @@ from bagwise.persistence import load_model, replace_model
 from bagwise.report.answers import class_chances, describe_card, take_rows
 from bagwise.report.files import raw_files, source_names, training_sources
 from bagwise.report.gallery import Gallery
+from bagwise.report.page_wording import with_noun
 from bagwise.review.decisions import DecisionFile
 from bagwise.review.records import Records
 from bagwise.review.session import Session
@@ -131,7 +132,9 @@ class LabellingSession(Session):
         groups = [group for group in groups if len(group) > 1]
         notes = [] if answers.model.can(Ability.UPDATE) else [_CANNOT_LEARN]
         if getattr(answers.model, "found_signal_", None) is False:
-            notes.append(answers.model.describe_evidence().splitlines()[0])
+            notes.append(
+                with_noun(answers.model.describe_evidence().splitlines()[0], self.records.noun)
+            )
         return {
             "mode": "model",
             "classes": [str(name) for name in answers.model.classes_.tolist()],

@@ -108,7 +108,13 @@ def make_app(session: Session, title: str, token: str, ticket: str) -> Starlette
             )
         shown["byline"] = session.records.byline(position)
         is_search = isinstance(session, SearchSession)
-        html = render("live_card.html", bag=shown, neighbours=neighbours, is_search=is_search)
+        html = render(
+            "live_card.html",
+            bag=shown,
+            neighbours=neighbours,
+            is_search=is_search,
+            noun=session.records.noun,
+        )
         return HTMLResponse(html.encode(errors="replace"), headers=_HEADERS)
 
     def listing(request: Request) -> Response:

@@ -11,7 +11,7 @@ from bagwise._runtime.messages import aligned, warn
 from bagwise.bags import Bags
 from bagwise.tasks.dataset import listed, spelled_like
 from bagwise.tasks.scoring.classes import ClassScoring, per_class
-from bagwise.tasks.task import Target, Task, with_doubt
+from bagwise.tasks.task import Target, Task, with_signal_warning
 
 NO_CHANGE = "Judging the bags together changed no answer."
 
@@ -76,7 +76,7 @@ class ClosedTask(Task):
         names, counts = np.unique(table["prediction"], return_counts=True)
         largest = [f"{counts[i]:,} {names[i]}" for i in np.argsort(-counts, kind="stable")[:8]]
         others = " and others" if len(names) > 8 else ""
-        return with_doubt(model, f"Of {len(bags):,} bags: {', '.join(largest)}{others}.")
+        return with_signal_warning(model, f"Of {len(bags):,} bags: {', '.join(largest)}{others}.")
 
     def fold_faults(self, train: NDArray[Any], test: NDArray[Any]) -> list[str]:
         trained, tested = np.unique(train).tolist(), np.unique(test).tolist()

@@ -13,7 +13,7 @@ from bagwise.classify.multilabel import rarest_labels
 from bagwise.tasks.scoring.base import Key
 from bagwise.tasks.scoring.classes import per_class, probabilities_of
 from bagwise.tasks.scoring.labels import LabelScoring, joined_labels, label_names
-from bagwise.tasks.task import Target, Task, with_doubt
+from bagwise.tasks.task import Target, Task, with_signal_warning
 
 
 class MultiLabelTask(Task):
@@ -65,7 +65,7 @@ class MultiLabelTask(Task):
         names, chances = probabilities_of(table)
         counts = (chances > 0.5).sum(axis=0)
         most = [f"{counts[i]:,} {names[i]}" for i in np.argsort(-counts, kind="stable")[:8]]
-        return with_doubt(
+        return with_signal_warning(
             model,
             f"Of {len(bags):,} bags: {', '.join(most)}{' and others' * (len(names) > 8)}; "
             f"{np.sum(chances.max(axis=1) <= 0.5):,} have no label.",

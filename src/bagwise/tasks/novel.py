@@ -11,7 +11,7 @@ from bagwise.base import Ability
 from bagwise.core.adapting import FEWEST_LEARNED
 from bagwise.novelty.assessment import assess_novelty
 from bagwise.tasks.closed import NO_CHANGE, ClosedTask
-from bagwise.tasks.task import with_doubt
+from bagwise.tasks.task import with_signal_warning
 
 
 class NovelTask(ClosedTask):
@@ -52,14 +52,14 @@ class NovelTask(ClosedTask):
             summary += (
                 " With `adapt`, the model learns from these bags, and finds more of what is new."
             )
-        return with_doubt(model, summary)
+        return with_signal_warning(model, summary)
 
     def batch_summary(self, model: Any, bags: Bags, alone: Columns, together: Columns) -> str:
         assessment = assess_novelty(model, bags, novelty=alone["novelty_score"])
         if np.array_equal(alone["prediction"], together["prediction"]):
-            return with_doubt(model, f"{assessment.summary} {NO_CHANGE}")
+            return with_signal_warning(model, f"{assessment.summary} {NO_CHANGE}")
         n_novel = int(np.sum(together["prediction"] == model.novel_label_))
-        return with_doubt(model, assessment.beside_batch_answers(n_novel))
+        return with_signal_warning(model, assessment.beside_batch_answers(n_novel))
 
     def threshold(self, model: Any, table: Columns) -> float:
         """A batch that was judged as a whole has a threshold of its own."""

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from bagwise._arrays.targets import as_survival, has_target
 from bagwise._arrays.types import Columns
+from bagwise._runtime.messages import significant
 from bagwise.bags import Bags
 from bagwise.tasks.scoring.survival import SurvivalScoring, checked_times, usual_times
-from bagwise.tasks.task import Target, Task, with_doubt
+from bagwise.tasks.task import Target, Task, target_column, with_signal_warning
 
 
 class SurvivalTask(Task):
@@ -66,12 +67,15 @@ class SurvivalTask(Task):
         }
 
     def summary(self, model: Any, bags: Bags, table: Columns) -> str:
-        low, high = np.exp(np.quantile(table["prediction"], [0, 1]).clip(-50, 50))
-        return with_doubt(
+        ratios = np.exp(np.quantile(table["prediction"], [0, 1]).clip(-50, 50))
+        low, high = (significant(ratio, 2) for ratio in ratios)
+        column = target_column(model.provenance_)
+        unit = f" Times are in the units of the column {column!r}." if column else ""
+        return with_signal_warning(
             model,
-            f"The {len(bags):,} bags have from {low:.2g} to {high:.2g} times the hazard (the risk "
+            f"The {len(bags):,} bags have from {low} to {high} times the hazard (the risk "
             "of an event at any moment) of a usual training bag. The prediction is the logarithm "
-            "of that ratio, so higher means an earlier event.",
+            f"of that ratio, so higher means an earlier event.{unit}",
         )
 
     def fold_faults(self, train: NDArray[Any], test: NDArray[Any]) -> list[str]:

@@ -1,7 +1,7 @@
 """A task: one kind of label, how it is fitted, and what the product says about it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -11,6 +11,11 @@ from bagwise._arrays.types import Columns
 from bagwise.bags import Bags
 from bagwise.catalogue import METHODS, find_class, find_method
 from bagwise.tasks.scoring.base import Scoring
+
+_NO_SIGNAL = (
+    "No signal was found when this model was fitted: on held-out training bags it did no better "
+    "than chance, so do not rely on these answers."
+)
 
 
 @dataclass(frozen=True)
@@ -127,11 +132,15 @@ class Task(ABC):
         return truth
 
 
-def with_doubt(model: Any, summary: str) -> str:
-    """Put a warning before the summary of a model that did no better than chance."""
-    if model.found_signal_ is False:
-        return (
-            "No signal was found when this model was fitted: on held-out training bags it did no "
-            f"better than chance, so do not rely on these answers. {summary}"
-        )
+def with_signal_warning(model: Any, summary: str) -> str:
+    """Put a warning, once, before the summary of a model that did no better than chance."""
+    if getattr(model, "found_signal_", None) is False and not summary.startswith(_NO_SIGNAL):
+        return f"{_NO_SIGNAL} {summary}"
     return summary
+
+
+def target_column(provenance: Mapping[str, Any]) -> str | None:
+    """Return the column that times or amounts were read from. Its name is all we know of a unit."""
+    options = provenance.get("options", {})
+    columns = options.get("time_column") or options.get("label_column") or ()
+    return str(columns[0]) if len(columns) == 1 else None

@@ -169,7 +169,7 @@ function startBatch(batch) {
     for (const box of batch.querySelectorAll(":is(input, select)[data-bag], input[data-candidate]")) {
       const { bag, candidate } = box.dataset;
       const label = bag ? review.labels[bag] : review.nameOf(Number(candidate));
-      const remark = box.closest(".card, h2")?.querySelector(".remark");
+      const remark = box.closest(".card, h2")?.querySelector(":scope > .remark");
       const isInherited = bag && label === review.nameOf(data.review.candidates[bag]);
       if (remark) remark.textContent = isInherited ? "" : newClassRemark(label, classes);
       if (box === document.activeElement && document.hasFocus()) continue;

@@ -22,6 +22,7 @@ from bagwise.tasks.scoring.base import (
     ratio,
 )
 from bagwise.tasks.scoring.curves import calibration_error, ranking_figures, two_sided_support
+from bagwise.tasks.scoring.positive_class import named_finding
 
 USUAL_POSITIVES = {
     frozenset(map(spelling_key, pair)): spelling_key(pair[1])
@@ -82,14 +83,13 @@ class ClassScoring(Scoring):
     }
 
     def fitted_to(self, targets: Targets, positive: str | None = None) -> Self:
-        """Of two classes, the positive one is that given, or 1 or True, or else the rarer."""
+        """Of two classes, the positive one is that given, the finding by name, or the rarer."""
         names, counts = np.unique(targets.astype(str), return_counts=True)
         classes = tuple(names.tolist())
         if len(classes) != 2:
             return type(self)(classes)
-        spellings = list(map(spelling_key, classes))
-        usual = USUAL_POSITIVES.get(frozenset(spellings))
-        default = classes[spellings.index(usual) if usual else int(counts[1] <= counts[0])]
+        finding = named_finding(classes)
+        default = classes[int(counts[1] <= counts[0]) if finding is None else finding]
         return type(self)(classes, default if positive is None else positive)
 
     def answers(self, model: Any, bags: Bags, targets: Targets) -> Columns:
