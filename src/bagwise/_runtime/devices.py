@@ -6,7 +6,7 @@ array, and returns through `to_host`. Outside `computing_on`, the moves do nothi
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -53,7 +53,7 @@ def computing_on(device: str | None, *, is_fitted: bool = False) -> Iterator[Non
     torch = sys.modules["torch"]
     token = _device.set(found)
     try:
-        with torch.autocast(torch.device(found).type, enabled=False):
+        with torch.autocast(torch.device(found).type, enabled=False), _full_float32(torch):
             yield
     except torch.OutOfMemoryError:
         raise MemoryError(
@@ -61,6 +61,29 @@ def computing_on(device: str | None, *, is_fitted: bool = False) -> Iterator[Non
         ) from None
     finally:
         _device.reset(token)
+
+
+@contextmanager
+def _full_float32(torch: Any) -> Iterator[None]:
+    """Suspend TF32 and bfloat16 products, which a program may have allowed for its own networks."""
+    if multiplies_in_full_float32():
+        yield
+        return
+    backends = []
+    if hasattr(torch.backends, "fp32_precision"):
+        backends = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]
+    settings, general = [each.fp32_precision for each in backends], "highest"
+    with suppress(RuntimeError):  # torch declines to answer if the backends were set one by one
+        general = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(general)
+        for backend, setting in zip(backends, settings, strict=True):
+            backend.fp32_precision = "none"  # which inherits, as it may have done before
+            if backend.fp32_precision != setting:
+                backend.fp32_precision = setting
 
 
 def _exact_device(device: str, is_fitted: bool) -> str | None:
