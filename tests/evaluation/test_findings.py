@@ -37,11 +37,11 @@ def amounts(unit, seed=0):
 def test_chance_is_what_a_dummy_scores():
     bags, y = cohort(1)
     rows = evaluate(on_means(LogisticRegression()), (bags, y), FOLDS).figures().filter(part="")
-    chance, is_rare = dict(rows["measure", "chance"].rows()), y == "normal"
-    same = np.full(60, is_rare.mean())
+    chance, is_tumour = dict(rows["measure", "chance"].rows()), y == "tumour"
+    same = np.full(60, is_tumour.mean())
     assert chance["accuracy"] == DummyClassifier().fit(y, y).score(y, y)
-    assert chance["average_precision"] == metrics.average_precision_score(is_rare, same)
-    assert chance["brier"] == pytest.approx(metrics.brier_score_loss(is_rare, same))
+    assert chance["average_precision"] == metrics.average_precision_score(is_tumour, same)
+    assert chance["brier"] == pytest.approx(metrics.brier_score_loss(is_tumour, same))
 
 
 def test_multi_label_noise_is_no_signal_however_high_its_precision():
@@ -86,14 +86,15 @@ def test_numbers_keep_their_significant_digits():
     assert pvalue(0.0005) == "0.0005"
 
 
-def test_the_positive_class_can_be_the_commoner_one_and_is_named():
+@pytest.mark.parametrize("name", ["tumour", "normal"])
+def test_either_class_can_be_the_positive_one_and_is_named(name):
     bags, y = cohort(0.6)
-    data = Dataset("d", bags, y, positive="Tumour")
+    data = Dataset("d", bags, y, positive=name.title())
     results = evaluate(on_means(LogisticRegression()), data, FOLDS)
-    chances = results.predictions()["probability_tumour"]
-    expected = metrics.average_precision_score(y == "tumour", chances)
+    chances = results.predictions()[f"probability_{name}"]
+    expected = metrics.average_precision_score(y == name, chances)
     assert results.scores("average_precision") == pytest.approx(expected)
-    assert "of the 'tumour' bags" in findings.headline(results)
+    assert f"of the '{name}' bags" in findings.headline(results)
 
 
 def test_rows_name_the_tested_cohort():

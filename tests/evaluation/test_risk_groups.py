@@ -69,7 +69,7 @@ def test_people_count_once_whatever_their_slides_and_the_repeats():
     np.testing.assert_allclose(rows["survival_12"], expected)
     assert rows["log_rank_pvalue"][0] == RiskGroups(y["event"], y["time"], thirds).log_rank()
     legend = report.plot_kaplan_meier(results).get_legend().get_texts()
-    assert legend[0].get_text() == f"low: {rows['events'][0]} events in 30"
+    assert legend[0].get_text() == f"low: {rows['events'][0]} events in 30 people"
     assert "groups differ in survival" in findings.headline(results)
     with pytest.raises(ValueError, match="follow-up runs from 0 to"):
         results.risk_groups(times=[1e6])

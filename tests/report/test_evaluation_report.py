@@ -1,6 +1,9 @@
+import html
+
 import numpy as np
 import polars as pl
 import pytest
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import confusion_matrix, precision_recall_curve, roc_auc_score, roc_curve
@@ -10,6 +13,7 @@ from bagwise.datasets import make_digit_bags
 from bagwise.evaluation import CrossValidation, Dataset, FriedmanTest, evaluate
 from bagwise.report import evaluation_plots as plots
 from bagwise.report.evaluation_page import write_evaluation_report
+from bagwise.report.study_plots import curve_plots
 
 
 @pytest.fixture
@@ -120,6 +124,30 @@ def test_plots_take_a_fitted_pu_model_and_a_regression():
     model = BagRegressor().fit(bags, bags.sizes)
     dots = report.plot_predicted(model, bags=bags, y=bags.sizes).collections[0].get_offsets()
     assert sorted(dots[:, 1]) == pytest.approx(sorted(model.predict(bags)))
+
+
+def test_a_method_has_one_colour_and_each_fold_stands_beside_chance():
+    bags, y = make_digit_bags(30)
+    results = evaluate(["bag-classifier", "pooling"], (bags, y == "one"), CrossValidation(folds=2))
+    studies = {name: results.studies[results.datasets[0], name] for name in results.methods[::-1]}
+    roc, _, calibration = (axes for axes, _ in curve_plots(studies))
+    assert len(calibration.get_legend().get_texts()) == 1  # pooling gives no probabilities
+    assert to_hex(calibration.lines[0].get_color()) == to_hex(roc.lines[1].get_color())
+    [chance] = report.plot_class_bars(results, measure="accuracy").collections
+    assert [line[0, 1] for line in chance.get_segments()] == pytest.approx([2 / 3, 2 / 3])
+
+
+def test_the_page_names_the_positive_class_and_no_python(tmp_path):
+    bags, y = make_digit_bags(18)
+    data = {"d": (bags, np.where(y == "one", "control", "case"))}
+    results = evaluate({"graph": MiGraph(C=3)}, data, CrossValidation(folds=2))
+    results.remarks.append("Lower `folds` for 'a `b`'.")
+    write_evaluation_report(tmp_path / "page.html", results)
+    page = html.unescape((tmp_path / "page.html").read_text("utf-8"))
+    assert "Lower folds for 'a `b`'." in page
+    assert "of which case was the positive class" in page
+    assert "It ran with C=3," in page
+    assert "MiGraph" not in page
 
 
 def test_plots_take_results():

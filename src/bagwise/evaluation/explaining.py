@@ -65,23 +65,29 @@ def explain_cohort(
     Parameters
     ----------
     bags : Bags, list of 2-D arrays, or 3-D array
+        The cohort's samples, such as donors, each with a row for each instance, such as a cell.
     y : array of shape (n_bags,)
         Classes, amounts, or events and times as for `BagSurvival`. Bags without one are left out.
     task : {"classification", "regression", "survival"}, optional
         By default it is judged from `y`.
     groups : array of shape (n_bags,), default=bags.groups
+        Each bag's patient. Give it if one has several bags, or the p-values will be too small.
     columns : data frame, or mapping of str to array of shape (n_bags,), optional
         Other facts about each bag, such as its batch, to check as confounders.
     annotations : data frame, or mapping of str to array of shape (n_instances,), optional
         Facts about each instance, such as its cell type, to match the populations with. They play
         no part in finding them. An array for each bag will also do.
     max_populations : int, default=10
+        The most populations, or sets of similar instances, to report. Raise it if all of them are
+        significant.
     n_permutations : int, default=999
-        No p-value can be below ``1 / (1 + n_permutations)``.
+        How often the labels are shuffled to see what chance finds. No p-value can be below
+        ``1 / (1 + n_permutations)``, so raise it to show smaller ones.
     check_confounders : bool, default=True
         Test whether the site, a covariate, one of `columns` or the bag size predicts the label by
         itself. If one does, a warning says so, and the model is fitted up to five more times.
     random_state : int, default=0
+        The seed of the shuffles and the search. A sound finding survives a change of it.
 
     Returns
     -------

@@ -29,7 +29,10 @@ def main_findings(results: Results) -> list[str]:
         )
         return [undefined if results.studies else "Every method failed."]
     sets = [data for data in results.datasets if (data, ranked[0]) in results.studies]
-    texts = [verdict(results), *(_reaches(results, d, ranked[0]) for d in sets[:_MOST_DATASETS])]
+    texts = [
+        verdict(results),
+        *(_performance(results, d, ranked[0]) for d in sets[:_MOST_DATASETS]),
+    ]
     if len(sets) > _MOST_DATASETS:
         texts.append(f"The table has {len(sets) - _MOST_DATASETS} more data sets.")
     return list(filter(None, texts))
@@ -64,11 +67,8 @@ def details(results: Results) -> list[str]:
 def design(results: Results) -> str:
     """Say which folds ran, and what the groups were."""
     texts = _by_dataset({n: results.protocol.describe_run(*p) for n, p in results.plans.items()})
-    texts += _by_dataset({name: plan[0].describe_groups() for name, plan in results.plans.items()})
-    first = results.datasets[0]
-    if (cohort := results.tested(first)) is not results.plans[first][0]:
-        texts.append(f"{cohort.name}: {cohort.describe_groups()}")
-    return " ".join(texts)
+    sets = [*(plan[0] for plan in results.plans.values()), *map(results.tested, results.datasets)]
+    return " ".join(texts + _by_dataset({each.name: each.describe_groups() for each in sets}))
 
 
 def title(results: Results, data: str) -> str:
@@ -97,7 +97,7 @@ def beside_chance(study: Study, measure: str, verb: str = "", place: str = "") -
     return f"{heading_of(study, measure)} {verb}{figure}{place}{against}"
 
 
-def doubt(study: Study) -> str:
+def chance_warning(study: Study) -> str:
     """Say so if the main measures have intervals, and none of them clears chance."""
     judged = [
         name
@@ -120,8 +120,9 @@ def study_details(study: Study) -> Iterator[str]:
     found = {k.part: v for k, v in study.values.items() if k.measure == "sensitivity" and v == v}
     if (positive := study.scoring.positive) in found and f"specificity_{positive}" in values:
         yield (
-            f"It finds {found[positive]:.0%} of the {positive!r} bags (sensitivity), and clears "
-            f"{values[f'specificity_{positive}']:.0%} of the others (specificity)."
+            f"It finds {found[positive]:.0%} of the {positive!r} bags (sensitivity), and rules "
+            f"that class out for {values[f'specificity_{positive}']:.0%} of the others "
+            "(specificity)."
         )
     elif found and found[worst := min(found, key=found.__getitem__)] < 1:
         kind = study.scoring.part_name
@@ -136,10 +137,13 @@ def study_details(study: Study) -> Iterator[str]:
     if "test_twins" in values:
         yield (
             f"That is optimistic: on average {values['test_twins']:.0f} of the 200 test bags have "
-            "a twin in training."
+            "a near copy among the training bags."
         )
     if "prior_error" in values:
-        yield f"Its estimate of the prior is off by {values['prior_error']:.2f} on average."
+        yield (
+            "Its estimate of the prior, the share of positives among the unlabelled bags, is off "
+            f"by {values['prior_error']:.2f} on average."
+        )
     if "mae" in values:
         yield (
             f"In the units of the label, it is off by {number(values['mae'])} on average; always "
@@ -154,7 +158,7 @@ def study_details(study: Study) -> Iterator[str]:
         yield f"Its low, middle and high risk groups {outcome} (log-rank p = {pvalue(p)})."
 
 
-def _reaches(results: Results, data: str, method: str) -> str:
+def _performance(results: Results, data: str, method: str) -> str:
     pooled, study = results.studies[data, method], results.fair_study(data, method)
     measure, signal, where = results.measure, study.scoring.signal, f" on {title(results, data)}"
     if study is not pooled:
@@ -169,9 +173,10 @@ def _reaches(results: Results, data: str, method: str) -> str:
         texts.append(
             f"With the folds pooled, its {heading_of(study, signal)} is "
             f"{number(pooled.values[Key(signal)])}. That figure misleads: the folds differ in "
-            "their labels, so the model that answered each one learned another baseline."
+            "their mix of labels, so the scores that different folds' models give are not on one "
+            "scale."
         )
-    return " ".join([*texts, doubt(study)]).strip()
+    return " ".join([*texts, chance_warning(study)]).strip()
 
 
 def _confounded(results: Results, data: str, check: ConfounderCheck) -> str:

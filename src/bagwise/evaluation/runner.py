@@ -61,8 +61,10 @@ def evaluate(
     methods : estimator or ``--method`` name, a list of those, or a dict from names to those
         Any scikit-learn classifier that takes bags will do, a `Pipeline` included.
     datasets : Dataset or ``(bags, labels)``, a list of those, or a dict from names to those
+        The labelled data. A `Dataset` can also carry groups, a split and a positive class.
     protocol : {"cv", "split", "novel", "pu", "milble"}, Protocol or scikit-learn splitter, optional
-        The default is "cv".
+        How bags are kept back for testing. The default, "cv", cross-validates. "split" follows the
+        data's own split, "novel" hides each class in turn, and "pu" and "milble" hide most labels.
     test : Dataset or ``(bags, labels)``, optional
         An external cohort to test on, in place of a protocol.
     measure : str, optional
@@ -74,7 +76,8 @@ def evaluate(
         fold hiding one more class; and under "pu" by the AUC of labelled against unlabelled bags.
         A `GridSearchCV` of your own gets the groups; splits hidden in other wrappers do not.
     fixed : collection of str, default=()
-        Parameters that tuning leaves alone. So it does any that were set away from their default.
+        Parameters that tuning must not change. It never changes one that you set away from its
+        default, so name here only those that should keep their default.
     grid : dict of str to list, optional
         Run each method once per combination of these parameter values, for `Results.grid_scores`.
     check_confounders : bool, default=True

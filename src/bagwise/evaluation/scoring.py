@@ -9,7 +9,7 @@ from bagwise._arrays.targets import has_target
 from bagwise._arrays.types import Columns, Mask
 from bagwise._splitting.folds import number_families
 from bagwise.bags import Bags
-from bagwise.evaluation.findings import doubt
+from bagwise.evaluation.findings import chance_warning
 from bagwise.evaluation.study import Study
 from bagwise.evaluation.tables import Entry, as_text, figure_tables
 from bagwise.io.contents import Contents
@@ -32,7 +32,8 @@ def score_predictions(model: Any, contents: Contents, table: Columns) -> str:
     if n_trained := int((scored & trained).sum()):
         texts.append(
             f"\n{n_trained:,} of the {scored.sum():,} {which} trained this model, so they are not "
-            "scored: a model flatters itself on those. For held-out figures, run bagwise evaluate."
+            "scored: a model does better on what it has learned than on new bags. For held-out "
+            "figures, run bagwise evaluate."
         )
         scored, which = scored & ~trained, f"other {which}"
     if not scored.any():
@@ -43,7 +44,7 @@ def score_predictions(model: Any, contents: Contents, table: Columns) -> str:
         f"\nScored on the {scored.sum():,} {which} ({units}). The figures hold only if these come "
         "from other people or sources than the training bags."
     )
-    texts += filter(None, [doubt(study)])
+    texts += filter(None, [chance_warning(study)])
     views = {"bag": study, "group": study.per_group}
     entries = [Entry({}, "the model", per, each) for per, each in views.items() if each]
     return "\n".join([*texts, *map(as_text, figure_tables(entries))])

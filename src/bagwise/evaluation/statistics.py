@@ -38,7 +38,9 @@ class FriedmanTest:
     critical_difference : float
         Two methods differ at level `alpha` when their mean ranks are further apart than this.
     alpha : float
+        The risk of a false finding that the critical difference allows.
     n_datasets : int
+        How many data sets the methods were ranked on.
     """
 
     mean_ranks: dict[str, float]
@@ -65,7 +67,7 @@ def friedman_test(scores: ArrayLike, methods: Sequence[str], alpha: float = 0.05
     methods : sequence of str
         The names of the columns.
     alpha : float, default=0.05
-        The level of the critical difference.
+        The risk of a false finding that the critical difference allows. Lower is stricter.
 
     Returns
     -------
@@ -127,10 +129,11 @@ class PairedTest:
     Attributes
     ----------
     difference : float
-    wins : int
-    ties : int
-    losses : int
+        The mean over the cases.
+    wins, ties, losses : int
+        In how many cases the first method's score is higher, equal and lower.
     pvalue : float
+        The chance of so large a difference between two equally good methods.
     """
 
     difference: float
@@ -152,8 +155,9 @@ def paired_test(
     Parameters
     ----------
     first, second : array of shape (n_cases,)
+        The two methods' scores, with the cases in the same order.
     test : {"wilcoxon", "t"}, default="wilcoxon"
-        Wilcoxon's signed-rank test suits one score per data set.
+        Wilcoxon's signed-rank test suits one score per data set, and "t" the splits of one.
     test_to_train_ratio : float, default=0.0
         For the t test on splits of one data set: test bags over training bags. Such splits
         overlap, and without Nadeau and Bengio's correction the test finds differences in noise.
@@ -193,6 +197,7 @@ def holm_correction(pvalues: ArrayLike) -> np.ndarray:
     Parameters
     ----------
     pvalues : array of shape (n_tests,)
+        Those of every test that was made, and not only the small ones.
 
     Returns
     -------

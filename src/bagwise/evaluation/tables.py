@@ -23,7 +23,7 @@ CHANCE = "(chance)"
 _MOST_PRINTED_ROWS = 24
 _UNLISTED = ("majority_share", "never_rejects_f1")  # each has a row of its own
 _NOTES = {
-    CHANCE: f'"{CHANCE}" is what answers that ignore the bags would score.',
+    CHANCE: f'"{CHANCE}" is the score of the best guess that never looks at a bag.',
     NEVER_REJECTS: f'"{NEVER_REJECTS}" gives every bag its nearest known class, which a method '
     "that senses novelty must beat.",
 }
@@ -85,7 +85,7 @@ def comparison_table(results: Results) -> Table | None:
     for name, title in (("pvalue", "p"), ("holm_pvalue", "Holm p")):
         cells = cells.with_columns(pl.Series(title, list(map(pvalue, tests[name]))))
     note = (
-        f"Each difference is in {heading}, the best method's less the other's. Wins count splits, "
+        f"Each difference is in {heading}, the best method's minus the other's. Wins count splits, "
         'or data sets in a "(mean)" row. Holm\'s p-value allows for the number of tests; above '
         f"{ALPHA}, the difference could be chance."
     )
@@ -108,6 +108,11 @@ def confounder_table(results: Results) -> Table | None:
         "A confounder is something other than the instances that predicts the label, and that a "
         "method may learn in its place. A level is one of its values, or a range of them."
     )
+    if rows["predicts"].any():
+        note += (
+            ' "Within levels" compares only bags of one level, and "levels held out" tests the '
+            "method on levels that it was not trained on."
+        )
     return Table("Possible confounders", _written(rows, first, figures), note)
 
 

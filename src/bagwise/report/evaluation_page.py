@@ -1,18 +1,22 @@
 """The page that ``bagwise evaluate --report`` writes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from bagwise.evaluation import findings, tables, verdict
 from bagwise.evaluation.results import Results
 from bagwise.report import evaluation_plots as plots
+from bagwise.report.axes import new_axes, use_colours_of
 from bagwise.report.methods_paragraph import methods_paragraph
 from bagwise.report.page import figure_uri, write_page
+from bagwise.report.page_wording import without_backticks
 from bagwise.report.study_plots import curve_plots
 from bagwise.report.target_plots import target_plots
+from bagwise.tasks.task import target_column
 
 _MAX_PLOTTED_DATASETS = 20
 _MAX_PLOTTED_METHODS = 8
@@ -20,16 +24,24 @@ _MAX_BARS = 60
 
 
 def write_evaluation_report(
-    path: str | PathLike[str], results: Results, times: Sequence[float] | None = None
+    path: str | PathLike[str],
+    results: Results,
+    times: Sequence[float] | None = None,
+    *,
+    wording: Callable[[str], str] = str,
 ) -> None:
     """Write the findings, tables and plots of an evaluation as one self-contained page.
 
     Parameters
     ----------
     path : path
+        The HTML file to write.
     results : Results
+        What `evaluate` returned.
     times : sequence of float, optional
-        For survival times, as in `Results.risk_groups`.
+        For survival times: when to give each risk group's survival. See `Results.risk_groups`.
+    wording : callable, default=str
+        Rewrites each warning, for a program that has names of its own for the parameters.
     """
     if not results.ranked_methods():
         raise ValueError(f"There is nothing to report. {findings.headline(results)}")
@@ -52,7 +64,7 @@ def write_evaluation_report(
         further=further,
         details=findings.details(results),
         design=findings.design(results),
-        notes=results.notes(),
+        notes=[without_backticks(wording(note)) for note in results.notes()],
         main=tables.main_table(results),
         definitions=tables.definitions(results),
         comparisons=tables.comparison_table(results),
@@ -76,23 +88,27 @@ def _plots(results: Results, data: str) -> Iterator[tuple[Axes, str]]:
     shown = list(best_of.values())[:_MAX_PLOTTED_METHODS]
     studies = {method: results.fair_study(data, method) for method in shown}
     yield from curve_plots(studies)
-    yield from target_plots(studies)
+    yield from target_plots(studies, target_column(results.tested(data).bags.provenance))
 
     protocol, is_pooled = results.protocol, studies[shown[0]] is results.studies[data, shown[0]]
     measure = None if is_pooled else protocol.scoring.signal
-    cases, scores, heading = plots.case_scores(results, data, shown, measure)
-    if 1 < len(cases) <= _MAX_BARS:
-        axes = plots.plot_class_bars(cases, scores, heading)
+    scores = plots.case_scores(results, data, shown, measure)
+    if 1 < len(scores.cases) <= _MAX_BARS:
+        axes = scores.draw()
         axes.set_xlabel((title := protocol.case_title or protocol.case_name).capitalize())
-        yield axes, f"The {heading} for each {title}."
+        chance = " The dashed line is chance." if np.isfinite(scores.chance).any() else ""
+        yield axes, f"The {scores.heading} for each {title}.{chance}"
 
     if results.confusion(data, methods[0])[1]:
         caption = f"What {methods[0]} answered for the bags of each class, in per cent."
         yield plots.plot_confusion(results, data=data, method=methods[0]), caption
 
     if histories := plots.first_histories(results, data, shown):
-        caption = "How the quantity that training minimises fell, on the first split."
-        yield plots.plot_convergence(histories), caption
+        caption = (
+            "How the training error fell, step by step, on the first split. It should level off."
+        )
+        axes = use_colours_of(new_axes(5, 3.4), histories, shown)
+        yield plots.plot_convergence(histories, axes), caption
 
     for method in dict.fromkeys(each.base for each in results.variants.values() if each.setting):
         yield (

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,7 @@ from bagwise.evaluation.trial import objective_history
 from bagwise.evaluation.wording import number
 from bagwise.report.axes import add_legend, new_axes, shortened
 from bagwise.report.plot_sources import chosen_data, is_measured, named_models, studies_in
+from bagwise.tasks.scoring.base import Key
 
 _MAX_NUMBERED_CELLS = 16
 _MAX_TICKS = 50
@@ -79,9 +80,12 @@ def plot_class_bars(
 ) -> Axes:
     """Draw a group of bars for each hidden class, prior or fold, with one bar per method.
 
+    For `Results`, a dashed line across each group shows what chance would score there.
+
     Parameters
     ----------
     classes : Results, or sequence of str
+        What `evaluate` returned, or a name for each group of bars.
     scores : mapping of method name to array of shape (n_classes,), optional
         The heights, unless they come from `Results`.
     measure : str, optional
@@ -97,9 +101,7 @@ def plot_class_bars(
     """
     if isinstance(classes, Results):
         methods = list(studies_in(classes, data=data))
-        classes, scores, measure = case_scores(
-            classes, chosen_data(classes, data), methods, measure
-        )
+        return case_scores(classes, chosen_data(classes, data), methods, measure).draw(ax)
     if scores is None:
         raise ValueError("Give the results of an evaluation, or classes and their `scores`.")
     ax = ax or new_axes(min(max(0.16 * len(classes) * (len(scores) + 1), 4.5), 11), 3.4)
@@ -131,9 +133,11 @@ def plot_critical_difference(
     Parameters
     ----------
     test : Results or FriedmanTest
+        An evaluation of at least two methods on at least two data sets, or its test.
     ax : matplotlib Axes, optional
         The default is a new figure.
     bars : bool, default=True
+        False shows the ranks alone, for when another test decides which methods differ.
 
     Returns
     -------
@@ -197,7 +201,9 @@ def plot_convergence(histories: Any, ax: Axes | None = None, *, data: str | None
         found = {name: objective_history(model) for name, model in named_models(histories).items()}
         histories = {name: history for name, history in found.items() if history}
     if not histories:
-        raise ValueError("There is nothing to plot: no method kept an objective_history_.")
+        raise ValueError(
+            "There is nothing to plot: none of these methods trains in steps that it records."
+        )
     ax = ax or new_axes(5, 3.4)
     curves = [np.asarray(history, dtype=float) for history in histories.values()]
     lines = [ax.plot(curve / (abs(curve[0]) or 1))[0] for curve in curves]
@@ -218,6 +224,7 @@ def plot_parameter_grid(
     Parameters
     ----------
     scores : Results, or the table that `Results.grid_scores` returns
+        The evaluation must have been run with a ``grid``.
     ax : matplotlib Axes, optional
         The default is a new figure.
     data, method : str, optional
@@ -242,10 +249,26 @@ def plot_parameter_grid(
     return ax
 
 
+class CaseScores(NamedTuple):
+    """A measure on each hidden class, prior or fold: each method's mean, and that of chance."""
+
+    cases: list[str]
+    by_method: dict[str, Any]
+    heading: str
+    chance: list[float]
+
+    def draw(self, ax: Axes | None = None) -> Axes:
+        """Draw the bars, and chance as a dashed line across each group of them."""
+        ax = plot_class_bars(self.cases, self.by_method, self.heading, ax)
+        middles = np.arange(len(self.cases))
+        ax.hlines(self.chance, middles - 0.5, middles + 0.5, "black", "--", linewidth=1)
+        return ax
+
+
 def case_scores(
     results: Results, data: str, methods: list[str], measure: str | None = None
-) -> tuple[list[str], dict[str, Any], str]:
-    """Return the hidden classes, priors or folds, each method's mean on them, and its heading."""
+) -> CaseScores:
+    """Gather a measure, by default the one that methods are judged by, case by case."""
     protocol, rows = results.protocol, results.splits().filter(**results.place(data))
     if measure is None:  # a fold of one class lacks some measures
         measure = (
@@ -255,7 +278,11 @@ def case_scores(
     means = rows.group_by("method", protocol.case_name, maintain_order=True).agg(pl.mean(measure))
     scores = {method: means.filter(method=method)[measure].to_numpy() for method in methods}
     cases = means.filter(method=methods[0])[protocol.case_name].to_list()
-    return cases, scores, getattr(protocol.scoring.measures.get(measure), "heading", measure)
+    study = results.studies[data, methods[0]]
+    case_of_row = np.array([split.case for split in results.plans[data][1]])[study.folds]
+    chance = [study[case_of_row == case].chance.get(Key(measure), np.nan) for case in cases]
+    heading = getattr(protocol.scoring.measures.get(measure), "heading", measure)
+    return CaseScores(cases, scores, heading, chance)
 
 
 def first_histories(results: Results, data: str, methods: list[str]) -> dict[str, list[float]]:

@@ -32,7 +32,9 @@ def write_explanation(path: str | PathLike[str], explanation: Explanation) -> No
     Parameters
     ----------
     path : path
+        The HTML file to write.
     explanation : Explanation
+        What `explain_cohort` returned.
     """
     found, scoring = explanation, explanation.study.scoring
     shown = found.significant

@@ -20,9 +20,11 @@ def plot_shares(explanation: Explanation, population: int = 1, ax: Axes | None =
     Parameters
     ----------
     explanation : Explanation
+        What `explain_cohort` returned.
     population : int, default=1
-        Its number.
+        Which population to draw. They are numbered from 1, the most significant first.
     ax : matplotlib Axes, optional
+        The default is a new figure.
 
     Returns
     -------
@@ -57,7 +59,9 @@ def plot_markers(explanation: Explanation, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     explanation : Explanation
+        What `explain_cohort` returned.
     ax : matplotlib Axes, optional
+        The default is a new figure.
 
     Returns
     -------
@@ -90,7 +94,9 @@ def plot_plane(explanation: Explanation, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     explanation : Explanation
+        What `explain_cohort` returned.
     ax : matplotlib Axes, optional
+        The default is a new figure.
 
     Returns
     -------

@@ -55,7 +55,11 @@ def describe_method(name: str, estimator: Any) -> str:
     references = (inspect.getdoc(last) or "").partition("References\n----------\n")[2]
     paper = " ".join(references.partition("\n\n")[0].split()).removesuffix(".")
     cited = f" [{paper}]" if paper else ""
-    return (
-        f"The method {name} was {_DESCRIPTIONS[last.__name__]}{cited}. It ran as {spelled}, with "
-        "all other parameters at their defaults."
-    )
+    if spelled == f"{last.__name__}()":
+        settings = "All its parameters were at their defaults."
+    elif spelled.startswith(f"{last.__name__}("):
+        changed = spelled.removeprefix(last.__name__)[1:-1]
+        settings = f"It ran with {changed}, and all other parameters at their defaults."
+    else:
+        settings = f"It was the last step of {spelled}."
+    return f"The method {name} was {_DESCRIPTIONS[last.__name__]}{cited}. {settings}"

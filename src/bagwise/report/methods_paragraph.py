@@ -31,10 +31,11 @@ def methods_paragraph(results: Results) -> str:
     """Describe the data, the methods, the splits and the statistics, as they were in this run."""
     sets = [dataset for dataset, _ in results.plans.values()]
     sets = list(dict.fromkeys([*sets, *map(results.tested, results.datasets)]))
+    positives = {data: study.scoring.positive for (data, _), study in results.studies.items()}
     libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "scikit-learn"))
     texts = [
         "Each sample was a bag: a set of feature vectors, called instances, with one label.",
-        *(_data(dataset, results.protocol.task) for dataset in sets),
+        *(_data(dataset, results.protocol.task, positives.get(dataset.name)) for dataset in sets),
         *_methods(results),
         design(results),
         *_statistics(results),
@@ -44,13 +45,15 @@ def methods_paragraph(results: Results) -> str:
     return " ".join(texts)
 
 
-def _data(dataset: Dataset, task: Task) -> str:
+def _data(dataset: Dataset, task: Task, positive: str | None) -> str:
     bags, labels = dataset.bags, task.describe_targets(dataset.labels, dataset.bags)
     if task.needs_positive or isinstance(task.scoring, ClassScoring):
         counts = zip(*np.unique(dataset.labels, return_counts=True), strict=True)
         labels = in_words(f"{name} ({count:,} bags)" for name, count in counts)
-    if task.needs_positive and dataset.positive is not None:
-        labels += f", of which {dataset.positive} was the positive class"
+    if task.needs_positive:
+        positive = str(dataset.labels[dataset.is_positive][0])
+    if positive is not None and positive in dataset.labels.astype(str):
+        labels += f", of which {positive} was the positive class"
     sites = "" if bags.sites is None else f" from {len(np.unique(bags.sites)):,} sites"
     text = (
         f"The data set {dataset.name} (SHA-256 {dataset.digest[:16]}) had {len(bags):,} bags"
@@ -90,7 +93,7 @@ def _statistics(results: Results) -> Iterator[str]:
     if any(
         measure.interval == "share" and measure.is_main for measure in scoring.measures.values()
     ):
-        yield "For measures between 0 and 1, they are Wilson intervals with that variance."
+        yield "For measures between 0 and 1, they were Wilson intervals with that variance."
     if any(len(splits) > 1 for _, splits in results.plans.values()):
         yield (
             "Since the splits shared training bags, standard errors were multiplied by "
@@ -124,4 +127,5 @@ def _statistics(results: Results) -> Iterator[str]:
     if len(tests := against_the_best(results)):
         used = " and ".join(_TEST_NAMES[t] for t in tests["test"].unique(maintain_order=True))
         heading = scoring.measures[results.measure].heading
-        yield f"Methods were compared on {heading} by {used}, with Holm's correction."
+        yield f"Methods were compared on {heading} by {used}."
+        yield "P-values were adjusted for the number of tests by Holm's method."

@@ -1,6 +1,6 @@
 """Curves of held-out scores and probabilities. Each draws on the axes given, and returns them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,12 +8,13 @@ from matplotlib.axes import Axes
 
 from bagwise._arrays.types import Floats, Mask
 from bagwise.evaluation.study import Study
-from bagwise.report.axes import add_legend, new_axes
+from bagwise.report.axes import add_legend, new_axes, use_colours_of
 from bagwise.report.plot_sources import studies_in
 from bagwise.tasks.scoring.base import NOVEL, Key
 from bagwise.tasks.scoring.classes import ClassScoring
 from bagwise.tasks.scoring.curves import calibration_bins
 
+_SIZE = 4.6, 3.8
 _MOST_CURVES = 10
 _GRID = np.linspace(0, 1, 501)
 _DIAGONAL = [0, 1], [0, 1]
@@ -40,6 +41,7 @@ def plot_roc(
     Parameters
     ----------
     source : Results, fitted model, or dict of name to fitted model
+        What `evaluate` returned, or models to test on `bags` and `y`.
     ax : matplotlib Axes, optional
         The default is a new figure.
     bags, y : optional
@@ -47,7 +49,8 @@ def plot_roc(
     data, method : str, optional
         For `Results`, the data set if there are several, and a single method to draw.
     positive : label, optional
-        Which of two classes the curves are for.
+        Which of two classes the curves are for. By default it is the one whose name marks a
+        finding, such as "tumour", or else the rarer.
 
     Returns
     -------
@@ -71,7 +74,9 @@ def plot_precision_recall(
     Parameters
     ----------
     source : Results, fitted model, or dict of name to fitted model
+        What `evaluate` returned, or models to test on `bags` and `y`.
     ax : matplotlib Axes, optional
+        The default is a new figure.
     bags, y, data, method, positive : optional
         As for `plot_roc`.
 
@@ -97,7 +102,9 @@ def plot_calibration(
     Parameters
     ----------
     source : Results, fitted model, or dict of name to fitted model
+        What `evaluate` returned, or models to test on `bags` and `y`.
     ax : matplotlib Axes, optional
+        The default is a new figure.
     bags, y, data, method, positive : optional
         As for `plot_roc`.
 
@@ -122,15 +129,28 @@ def curve_plots(studies: dict[str, Study]) -> Iterator[tuple[Axes, str]]:
         else:
             subject = "the hidden class" if positive == NOVEL else f"the class {positive!r}"
         mean = "" if first.strata is None else " Each is a mean over the splits."
-        yield _draw_roc(curves, None), f"ROC curves of {subject}.{mean} The dashed line is chance."
-        yield _draw_precision(curves, None), f"Precision-recall curves of {subject}.{mean}"
+        names = curves if positive is None else studies
+        caption = (
+            f"ROC curves of {subject}: how much is found, for each rate of false alarms. Higher is "
+            f"better, and the dashed line is chance.{mean}"
+        )
+        yield _draw_roc(curves, _axes_for(curves, names)), caption
+        caption = (
+            f"Precision-recall curves of {subject}: how many of the bags picked out are right, as "
+            f"more are found. Any dashed line is chance.{mean}"
+        )
+        yield _draw_precision(curves, _axes_for(curves, names)), caption
     if forecasts := _forecasts(studies):
         event = "each bag's likeliest class" if positive is None else f"the class {positive!r}"
         caption = (
-            f"Calibration of the probability of {event}. On the dashed line, it comes true as "
-            "often as it says. Larger dots hold more bags."
+            f"Calibration of the probability of {event}. On the dashed line, a probability "
+            "of 0.8 comes true 8 times in 10. Larger dots hold more bags."
         )
-        yield _draw_calibration(forecasts, None), caption
+        yield _draw_calibration(forecasts, _axes_for(forecasts, studies)), caption
+
+
+def _axes_for(drawn: Iterable[str], among: Iterable[str]) -> Axes:
+    return use_colours_of(new_axes(*_SIZE), drawn, among)
 
 
 def _curves(studies: dict[str, Study]) -> dict[str, list[tuple[Ranking, float]]]:
@@ -232,7 +252,7 @@ def _counts(is_true: Mask, scores: Floats) -> tuple[Floats, Floats]:
 def _draw(
     curves: Mapping[str, Any], ax: Axes | None, across: str, up: str, chance: Any, **style: Any
 ) -> Axes:
-    ax = ax or new_axes(4.6, 3.8)
+    ax = ax or new_axes(*_SIZE)
     lines = [ax.plot(*points, **style)[0] for points in curves.values()]
     if chance:
         ax.plot(*chance, color="0.6", linestyle="--", linewidth=1, zorder=1)

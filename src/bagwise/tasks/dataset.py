@@ -29,11 +29,15 @@ class Dataset:
     Parameters
     ----------
     name : str
+        What tables and plots call this data set.
     bags : Bags, list of 2-D arrays or 3-D array
+        The samples, each with a row for each of its instances.
     labels : array of shape (n_bags,)
+        Classes, amounts, survival times, or a matrix of several labels for each bag.
         Bags whose label is missing are left out, with a warning.
     groups : array of shape (n_bags,), optional
-        No group is on both sides of any split. Defaults to ``bags.groups``.
+        Each bag's patient or other source, if several bags share one. No group is then on both
+        sides of any split. Defaults to ``bags.groups``.
     positive : label, optional
         The class to find. The PU protocols need it, unless the labels are 0/1, -1/1 or booleans.
         In other designs with two classes, curves and average precision are for this class.
@@ -114,14 +118,14 @@ class Dataset:
     def describe_groups(self) -> str:
         """Say what the groups are, or that there are none."""
         if is_merged(self.bags):
-            return f"Each of the {len(self.bags):,} bags is a whole group, merged."
+            return f"Each of the {len(self.bags):,} bags was merged from all the bags of one group."
         if self.bags.groups is None:
             n_bags = len(self.bags)
             return f"There are no groups, so each of the {n_bags:,} bags counts as independent."
         source = f" ({self.group_name})" if self.group_name else ""
         return (
             f"The {len(self.bags):,} bags are in {len(np.unique(self.bags.groups)):,} groups"
-            f"{source}, and no group both trains and tests."
+            f"{source}, and no group is split between training and testing."
         )
 
     def with_targets(self, targets: NDArray[Any], bags: Bags | None = None) -> "Dataset":

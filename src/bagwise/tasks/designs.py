@@ -55,9 +55,13 @@ class CrossValidation(Design):
     Parameters
     ----------
     folds : int, default=10
+        How many parts the bags are dealt into. Fewer are quicker, but leave each model less to
+        learn from, so the figures come out a little low.
     repeats : int, default=1
+        How often to deal them anew. Raise it for a small data set, whose figures depend on the
+        luck of the deal.
     random_state : int, default=0
-        The first repeat's seed.
+        The first repeat's seed. Change it for other folds.
     task : Task, default=ClosedTask()
         The kind of label. `evaluate` takes it from the estimators.
     """
@@ -103,7 +107,7 @@ class GivenSplit(Design):
     repeats : int, default=1
         Must be 1, since the folds never change.
     random_state : int, default=0
-        The first repeat's seed.
+        The seed of the resampling behind the intervals, and of the inner folds of tuning.
     """
 
     def describe(self) -> str:
@@ -155,13 +159,13 @@ class ExternalCohort(Design):
     Parameters
     ----------
     cohort : Dataset
-        It may share no bag and no group with the training data.
+        The bags to test on. They may share no bag and no group with the training data.
     task : Task, default=ClosedTask()
         The kind of label. `evaluate` takes it from the estimators.
     repeats : int, default=1
         Must be 1, since the folds never change.
     random_state : int, default=0
-        The first repeat's seed.
+        The seed of the resampling behind the intervals, and of the inner folds of tuning.
     """
 
     cohort: Dataset = field(repr=False)
@@ -169,13 +173,13 @@ class ExternalCohort(Design):
     def describe(self) -> str:
         """Say in a sentence what is done."""
         return (
-            f"All bags train, and the {len(self.cohort.bags):,} bags of the external cohort "
-            f"{self.cohort.name} are tested."
+            f"Each model is fitted to all bags, and tested on the {len(self.cohort.bags):,} bags "
+            f"of the external cohort {self.cohort.name}."
         )
 
     def describe_run(self, dataset: Dataset, splits: list[Split]) -> str:
         """Say what was done, with the number of training bags."""
-        return self.describe().replace("All", f"{len(dataset.bags):,}", 1)
+        return self.describe().replace("all bags", f"all {len(dataset.bags):,} training bags", 1)
 
     def tested(self, dataset: Dataset) -> Dataset:
         """Return the cohort."""
@@ -234,7 +238,7 @@ class SplitterProtocol(Design):
     repeats : int, default=1
         Must be 1, since the folds never change.
     random_state : int, default=0
-        The first repeat's seed.
+        The seed of the resampling behind the intervals, and of the inner folds of tuning.
     """
 
     splitter: Any

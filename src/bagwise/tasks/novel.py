@@ -30,7 +30,7 @@ class NovelTask(ClosedTask):
         if model.can(Ability.MOVE_THRESHOLD):
             text += (
                 f"\nExpected false-novel rate: {model.expected_false_novel_rate_:.1%} of bags from "
-                "these classes will look novel."
+                "these classes will look novel (unlike all of them) by mistake."
             )
         return text
 

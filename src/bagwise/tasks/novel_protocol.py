@@ -35,6 +35,7 @@ class NovelClassProtocol(Protocol):
         to. Those answers get rows of their own, named "METHOD (adapted)", since the paper's
         protocol judges each bag alone.
     repeats : int, default=2
+        How often each class is hidden, with other training bags. Raise it for steadier figures.
     random_state : int, default=0
         The first repeat's seed.
     """
@@ -55,8 +56,9 @@ class NovelClassProtocol(Protocol):
     def describe(self) -> str:
         """Say in a sentence what is done."""
         text = (
-            "Each class in turn is hidden from training, to see whether it is called novel. Half "
-            f"of each other class trains, and all other bags are tested.{self.describe_repeats()}"
+            "Each class in turn is hidden from training, to see whether it is called novel. The "
+            "model is fitted to half of each other class, and tested on all remaining bags."
+            f"{self.describe_repeats()}"
         )
         if self.adapt:
             text += (

@@ -21,7 +21,9 @@ def prediction_table(model: Any, bags: Any, times: Sequence[float] | None = None
     Parameters
     ----------
     model : fitted estimator or Pipeline
+        Any bagwise model.
     bags : Bags, list of 2-D arrays, or 3-D array
+        The bags to answer for. Each gets one row.
     times : sequence of float, optional
         For a survival model, the times at which to give each bag's chance of no event yet. The
         default is the quartiles of the training events.

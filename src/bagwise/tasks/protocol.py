@@ -48,6 +48,7 @@ class Protocol(ABC):
     Parameters
     ----------
     repeats : int, default=1
+        How often to split the data anew. More repeats take longer, and give steadier figures.
     random_state : int, default=0
         The first repeat's seed.
     """

@@ -28,11 +28,12 @@ class PUProtocol(Protocol):
     Parameters
     ----------
     priors : tuple of float, default=(0.2, 0.4, 0.6, 0.8)
-        The shares of positives among the unlabelled bags to try.
+        The shares of positives among the unlabelled bags to try. Choose ones near that of your job.
     estimate_prior : bool, default=True
         Also fit such a method without the prior, and measure the error of its estimate.
+        False halves the time.
     repeats : int, default=3
-        Splits per prior.
+        How many splits to make for each prior. Raise it for steadier figures.
     random_state : int, default=0
         The first repeat's seed.
     """
@@ -48,9 +49,9 @@ class PUProtocol(Protocol):
     def describe(self) -> str:
         priors = ", then ".join(f"{prior:g}" for prior in self.priors)
         return (
-            "Up to 20 positive bags keep their label, up to 180 bags train without one, and up to "
-            "200 others are tested. The prior, which is the share of positives among the "
-            f"unlabelled bags, is {priors}.{self.describe_repeats()}"
+            "The model is fitted to up to 20 bags that are labelled positive and up to 180 without "
+            "a label, and tested on up to 200 others. The prior, which is the share of positives "
+            f"among the unlabelled bags, is {priors}.{self.describe_repeats()}"
         )
 
     def truth(self, dataset: Dataset, split: Split) -> Mask:

@@ -142,5 +142,5 @@ def with_signal_warning(model: Any, summary: str) -> str:
 def target_column(provenance: Mapping[str, Any]) -> str | None:
     """Return the column that times or amounts were read from. Its name is all we know of a unit."""
     options = provenance.get("options", {})
-    columns = options.get("time_column") or options.get("label_column") or ()
+    columns = options.get("time_column") or options.get("label_column") or []
     return str(columns[0]) if len(columns) == 1 else None
