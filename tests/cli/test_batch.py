@@ -115,7 +115,7 @@ def test_a_batch_in_other_units_is_told_once_and_on_the_page(run):
         "i.csv",
     )
     assert done.err.count("unlike the training bags") == 1
-    assert "unlike the training bags" in page()
+    assert "unlike the training records" in page()
 
 
 def test_a_class_that_trickles_in_is_found_in_the_pooled_days_and_taught(run):

@@ -394,6 +394,13 @@ def test_the_score_plot_splits_exactly_at_the_threshold():
     assert axes.get_title("right") == "1 more, up to 1e+09 →"
 
 
+def test_scores_that_hardly_differ_are_drawn_and_limits_keep_the_doubtful_in_view():
+    [bars] = report.plot_scores([1 / 3, np.nextafter(1 / 3, 1)] * 6).containers
+    assert sum(bars.datavalues) == 12
+    [bars] = report.plot_scores([0.51, *np.linspace(0.99, 1, 20)], limits=(0, 1)).containers
+    assert bars.datavalues[[20, 39]].tolist() == [1, 20]
+
+
 def test_plots_take_a_fitted_model():
     model, (bags, _) = bagwise.PUClassifier(prior=0.3), slides(20, 1)
     train, y = slides(60, 0)

@@ -10,7 +10,7 @@ from sklearn.metrics import confusion_matrix, precision_recall_curve, roc_auc_sc
 
 from bagwise import MILBLE, BagRegressor, MiGraph, report
 from bagwise.datasets import make_digit_bags
-from bagwise.evaluation import CrossValidation, Dataset, FriedmanTest, evaluate
+from bagwise.evaluation import CrossValidation, Dataset, FriedmanTest, PUProtocol, evaluate
 from bagwise.report import evaluation_plots as plots
 from bagwise.report.evaluation_page import write_evaluation_report
 from bagwise.report.study_plots import curve_plots
@@ -148,6 +148,16 @@ def test_the_page_names_the_positive_class_and_no_python(tmp_path):
     assert "of which case was the positive class" in page
     assert "It ran with C=3," in page
     assert "MiGraph" not in page
+
+
+@pytest.mark.filterwarnings("ignore::bagwise.BagwiseWarning")
+def test_a_study_of_hidden_labels_names_the_class_that_was_sought(tmp_path):
+    data = Dataset("digits", *make_digit_bags(45), positive="two")
+    results = evaluate("pooling", data, PUProtocol(priors=(0.3,), repeats=1))
+    write_evaluation_report(tmp_path / "page.html", results)
+    page = html.unescape((tmp_path / "page.html").read_text("utf-8"))
+    assert "for 'two' on digits, where chance gives 0.500" in page
+    assert "ROC curves of the class 'two'" in page
 
 
 def test_plots_take_results():

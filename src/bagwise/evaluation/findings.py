@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from bagwise.evaluation.intervals import LEVEL
+from bagwise.evaluation.records import positive_class
 from bagwise.evaluation.results import ConfounderCheck, Results
 from bagwise.evaluation.risk_groups import RiskGroups
 from bagwise.evaluation.study import BAG, GROUP, Study
 from bagwise.evaluation.verdict import ALPHA, verdict
 from bagwise.evaluation.wording import capitalised, number, pvalue, with_interval
-from bagwise.tasks.scoring.base import Key
+from bagwise.tasks.scoring.base import NOVEL, Key
 
 _MOST_DATASETS = 12
 
@@ -82,6 +83,15 @@ def group_word(results: Results, data: str) -> str:
     return results.tested(data).group_name or "group"
 
 
+def positive_name(results: Results, data: str) -> str | None:
+    """Return the label of a data set's positive class, if it has one."""
+    dataset, protocol = results.plans[data][0], results.protocol
+    if protocol.task.needs_positive:
+        return str(dataset.labels[dataset.is_positive][0])
+    name = protocol.scoring.fitted_to(dataset.labels, positive_class(dataset)).positive
+    return name if name != NOVEL else None
+
+
 def heading_of(study: Study, measure: str) -> str:
     """Name a measure, with its class if it is of one class alone."""
     heading, positive = study.scoring.measures[measure].heading, study.scoring.positive
@@ -137,7 +147,7 @@ def study_details(study: Study) -> Iterator[str]:
     if "test_twins" in values:
         yield (
             f"That is optimistic: on average {values['test_twins']:.0f} of the 200 test bags have "
-            "a near copy among the training bags."
+            "a twin in training, which is the same bag with other noise."
         )
     if "prior_error" in values:
         yield (
@@ -161,6 +171,8 @@ def study_details(study: Study) -> Iterator[str]:
 def _performance(results: Results, data: str, method: str) -> str:
     pooled, study = results.studies[data, method], results.fair_study(data, method)
     measure, signal, where = results.measure, study.scoring.signal, f" on {title(results, data)}"
+    if results.protocol.task.needs_positive:
+        where = f" for {positive_name(results, data)!r}{where}"
     if study is not pooled:
         measure, where = signal, f" within each held-out fold of {title(results, data)}"
     rivals = results.baselines[data] if measure == study.scoring.headline else {}

@@ -228,7 +228,8 @@ def _score_figure(
     scores = table[task.score_column]
     if task.name == "closed" and "probability" in table:  # which is what the cards give
         name, scores = "probability of the predicted class", table["probability"]
-    axes = plot_scores(scores, threshold, name=name)
+    limits = (0, 1) if name.startswith("probability") else None
+    axes = plot_scores(scores, threshold, name=name, limits=limits)
     axes.set_ylabel(f"{noun}s")
     caption = f"The {noun}s, counted by the {name}."
     if threshold is not None:

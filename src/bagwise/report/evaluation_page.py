@@ -87,7 +87,7 @@ def _plots(results: Results, data: str) -> Iterator[tuple[Axes, str]]:
         best_of.setdefault(getattr(results.variants.get(method), "base", method), method)
     shown = list(best_of.values())[:_MAX_PLOTTED_METHODS]
     studies = {method: results.fair_study(data, method) for method in shown}
-    yield from curve_plots(studies)
+    yield from curve_plots(studies, findings.positive_name(results, data))
     yield from target_plots(studies, target_column(results.tested(data).bags.provenance))
 
     protocol, is_pooled = results.protocol, studies[shown[0]] is results.studies[data, shown[0]]

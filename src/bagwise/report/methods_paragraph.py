@@ -7,7 +7,7 @@ from platform import python_version
 import numpy as np
 
 from bagwise import __version__
-from bagwise.evaluation.findings import design, group_word
+from bagwise.evaluation.findings import design, group_word, positive_name
 from bagwise.evaluation.intervals import LEVEL
 from bagwise.evaluation.results import Results
 from bagwise.evaluation.study import CROSS_TRAINING_WIDENING, GROUP, WITHIN_FOLD
@@ -31,7 +31,7 @@ def methods_paragraph(results: Results) -> str:
     """Describe the data, the methods, the splits and the statistics, as they were in this run."""
     sets = [dataset for dataset, _ in results.plans.values()]
     sets = list(dict.fromkeys([*sets, *map(results.tested, results.datasets)]))
-    positives = {data: study.scoring.positive for (data, _), study in results.studies.items()}
+    positives = {data: positive_name(results, data) for data in results.datasets}
     libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "scikit-learn"))
     texts = [
         "Each sample was a bag: a set of feature vectors, called instances, with one label.",
@@ -50,9 +50,7 @@ def _data(dataset: Dataset, task: Task, positive: str | None) -> str:
     if task.needs_positive or isinstance(task.scoring, ClassScoring):
         counts = zip(*np.unique(dataset.labels, return_counts=True), strict=True)
         labels = in_words(f"{name} ({count:,} bags)" for name, count in counts)
-    if task.needs_positive:
-        positive = str(dataset.labels[dataset.is_positive][0])
-    if positive is not None and positive in dataset.labels.astype(str):
+    if positive is not None:
         labels += f", of which {positive} was the positive class"
     sites = "" if bags.sites is None else f" from {len(np.unique(bags.sites)):,} sites"
     text = (

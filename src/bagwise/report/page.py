@@ -15,6 +15,7 @@ from PIL.Image import Image
 
 from bagwise import __version__
 from bagwise._runtime.files import atomic_write
+from bagwise.evaluation.wording import number
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -73,4 +74,4 @@ def _cell(value: Any) -> str:
         return ""
     if not isinstance(value, float):
         return str(value)
-    return f"{value:.2g}" if 0 < abs(value) < 0.01 else f"{value:.3f}"
+    return f"{value:.2g}" if 0 < abs(value) < 0.01 else number(value)

@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from bagwise._arrays.types import Columns
+from bagwise._arrays.types import Columns, Floats
 from bagwise.bags import Bags
 from bagwise.embedding.bag_map import map_bags
 from bagwise.report.axes import add_legend, new_axes
@@ -29,6 +29,7 @@ def plot_scores(
     name: str = "novelty score",
     *,
     bags: Any = None,
+    limits: tuple[float, float] | None = None,
 ) -> Axes:
     """Draw a histogram of bags' scores, with the threshold marked.
 
@@ -46,6 +47,9 @@ def plot_scores(
         The label of the horizontal axis.
     bags : Bags, list of 2-D arrays, or 3-D array, optional
         The bags to score, when a model is given.
+    limits : (float, float), optional
+        The range that the bars cover, such as (0, 1) for probabilities. The default suits the
+        scores.
 
     Returns
     -------
@@ -59,17 +63,17 @@ def plot_scores(
     ax = ax or new_axes(5.5, 3.4)
     values = np.asarray(scores, dtype=float)
     first, third = np.quantile(values, [0.25, 0.75])
-    if third > first:  # one wild bag must not squeeze the rest into a single bar
-        low, high = first - 10 * (third - first), third + 10 * (third - first)
+    if limits or third > first:  # one wild bag must not squeeze the rest into a single bar
+        low, high = limits or (first - 10 * (third - first), third + 10 * (third - first))
         if len(below := values[values < low]):
             ax.set_title(f"← {len(below):,} more, down to {below.min():.3g}", loc="left", size=9)
         if len(above := values[values > high]):
             ax.set_title(f"{len(above):,} more, up to {above.max():.3g} →", loc="right", size=9)
         values = values[(low <= values) & (values <= high)]
     if threshold is None or not np.isfinite(threshold):
-        ax.hist(values, 40, color=_BELOW)
+        ax.hist(values, _bar_edges(limits or values).tolist(), color=_BELOW)
     else:
-        edges = np.histogram_bin_edges(np.append(values, threshold), 40)
+        edges = _bar_edges(np.append(limits or values, threshold))
         width = edges[1] - edges[0]  # move the bars so that the threshold falls between two
         edges = np.append(edges, edges[-1] + width) - (edges[0] - threshold) % width
         for side, colour in ((values <= threshold, _BELOW), (values > threshold, _ABOVE)):
@@ -193,6 +197,15 @@ def plot_heat_map(
     ax.figure.colorbar(image, ax=ax, shrink=0.8)
     ax.set_axis_off()
     return ax
+
+
+def _bar_edges(values: ArrayLike) -> Floats:
+    """Cover the values with 40 bars. Values that differ only by rounding count as one."""
+    low, high = np.min(values), np.max(values)
+    if high - low <= 1e-9 * abs(high):
+        margin = abs(high) / 10 or 0.5
+        low, high = low - margin, high + margin
+    return np.linspace(low, high, 41)
 
 
 def _predicted(model: Any, bags: Any) -> tuple[Any, Bags, Columns]:

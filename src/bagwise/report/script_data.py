@@ -81,8 +81,13 @@ def _texts(parts: list[Bags]) -> list[str | None]:
     return [text for texts in reversed(kept) for text in texts]
 
 
+def _shortened(value: float) -> float:
+    """Keep six significant digits, and all before the point."""
+    return float(f"{value:.6g}" if abs(value) < 1e6 else f"{value:.0f}")
+
+
 def _plain(values: NDArray[Any]) -> list[Any]:
     """Return values as JSON can hold them: text, short numbers, or None."""
     if values.dtype.kind == "f":
-        return [float(f"{value:.6g}") if np.isfinite(value) else None for value in values.tolist()]
+        return [_shortened(value) if np.isfinite(value) else None for value in values.tolist()]
     return values.tolist() if values.dtype.kind in "iu" else values.astype(str).tolist()

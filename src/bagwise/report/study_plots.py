@@ -117,10 +117,15 @@ def plot_calibration(
     return _draw_calibration(forecasts, ax)
 
 
-def curve_plots(studies: dict[str, Study]) -> Iterator[tuple[Axes, str]]:
-    """Yield each of these plots that the studies allow, with its caption."""
+def curve_plots(
+    studies: dict[str, Study], positive_name: str | None = None
+) -> Iterator[tuple[Axes, str]]:
+    """Yield each of these plots that the studies allow, with its caption.
+
+    `positive_name` is the user's label for the positive class, where the studies lack it.
+    """
     best, first = next(iter(studies.items()))
-    positive, kind = first.scoring.positive, first.scoring.part_name
+    positive, kind = positive_name or first.scoring.positive, first.scoring.part_name
     if curves := _curves(studies):
         if positive is None:
             n_all = len(first.scoring.rankings(first.truth, first.answers))

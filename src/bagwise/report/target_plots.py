@@ -92,7 +92,7 @@ def target_plots(
         each = "a bag" if is_per_bag else "a group whose bags share one label, or else a bag"
         if isinstance(study.scoring, NumberScoring):
             caption = (
-                f"The held-out predictions of {method}, against the true values. Each of the "
+                f"Predicted against true values for {method}, on held-out bags. Each of the "
                 f"{n_dots:,} dots is {each}. The dashed line is a perfect fit."
             )
             yield _draw_predicted(study, None, unit), caption

@@ -1,7 +1,8 @@
 // Joins each batch's cards, tables and keys to its review.
 function numberText(value, isWhole) {
   if (value === null || value === undefined) return "";
-  return isWhole ? String(value) : value && Math.abs(value) < 0.01 ? value.toPrecision(2) : value.toFixed(3);
+  const size = Math.abs(value);
+  return isWhole ? String(value) : size && size < 0.01 ? value.toPrecision(2) : value.toFixed(size >= 1000 ? 0 : size >= 100 ? 1 : 3);
 }
 
 function isInView(element) {
