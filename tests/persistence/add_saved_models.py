@@ -59,7 +59,7 @@ AS_IF_WIDE_AND_LONG = {
     "bagwise.embedding.projection._OUTLIER_AXES": 1,
     "bagwise.core.class_head._MOST_INSTANCES_KEPT": 100,
     "bagwise.core.survey.WIDEST_UNPROJECTED": 10,
-    "bagwise.core.survey._LARGEST_SAMPLE": 8,
+    "bagwise.core.survey._USUAL_SAMPLE": 8,
     "bagwise.core.survey._SMALLEST_SAMPLE": 8,
 }
 ENCODERS = {

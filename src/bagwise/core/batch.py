@@ -23,6 +23,7 @@ _FIRM_QUANTILE = 0.35
 _SOFTNESS = 0.07
 _TRUST_SLOPE, _TRUST_MARGIN = 8.0, 0.25
 _TYPICAL_SHARE, _SHIFTED_AUC, _SHIFTED_Z = 0.6, 0.62, 3.0
+_FEWEST_TYPICAL = 4
 _LOWEST_KNOWN_PVALUE, _ODD_MEAN = 0.1, 0.35
 _CLEAR_RATE, _FEWEST_CLEAR = 0.1, 5
 
@@ -110,9 +111,6 @@ class BatchProblem:
         A new class leaves those alone. A new site or scanner moves them too, in most classes.
         """
         classes = self.first_scores.argmax(axis=1)
-        pvalues = self.pvalues(self.first_novelty, self.first_novelty, classes)
-        if known_bags_look_odd(pvalues[self.in_batch]):
-            return True
         held_out = self._regress(self.in_batch - 0.5)
         scores = self.comparable(held_out.bags[:, 0], held_out.without_site[:, 0])
         is_typical = self.first_novelty < np.quantile(
@@ -128,8 +126,10 @@ class BatchProblem:
                 ranks = rankdata(scores[rows])
                 aucs.append((ranks[sides[0]].mean() - ranks[sides[1]].mean()) / len(ranks) + 0.5)
                 counts.append(n_batch * n_training / (n_batch + n_training))
-        if not aucs:
-            return False
+        if sum(counts) < _FEWEST_TYPICAL:
+            # This test cannot tell a shift from a faint new class, so it is only the last resort.
+            pvalues = self.pvalues(self.first_novelty, self.first_novelty, classes)
+            return known_bags_look_odd(pvalues[self.in_batch])
         auc = np.average(aucs, weights=counts)
         return bool(auc > _SHIFTED_AUC and (auc - 0.5) * np.sqrt(12 * sum(counts)) > _SHIFTED_Z)
 

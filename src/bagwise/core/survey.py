@@ -21,7 +21,7 @@ from bagwise.embedding.sampler import Sampler
 
 WIDEST_UNPROJECTED = 192
 
-_LARGEST_SAMPLE, _SMALLEST_SAMPLE = 256, 32
+_SMALLEST_SAMPLE, _USUAL_SAMPLE, _LARGEST_SAMPLE = 32, 256, 2048
 _SAMPLED_INSTANCES = 2**17  # of all bags together
 _PILOT_BAGS, _PILOT_READS, _PILOT_INSTANCES = 64, 2**18, 8192
 
@@ -38,8 +38,12 @@ class Survey:
 
 def reduced_shape(bags: Bags) -> tuple[int, int]:
     """Return the most instances that `fit_reduction` keeps of a bag, and their width."""
-    size = int(np.clip(_SAMPLED_INSTANCES // len(bags), _SMALLEST_SAMPLE, _LARGEST_SAMPLE))
-    return size, projection.WIDTH if bags.n_features > WIDEST_UNPROJECTED else bags.n_features
+    affordable = _SAMPLED_INSTANCES // len(bags)
+    size = int(np.clip(affordable, _SMALLEST_SAMPLE, _USUAL_SAMPLE))
+    if bags.n_features > WIDEST_UNPROJECTED:
+        return size, projection.WIDTH
+    # A few donors may differ only slightly in their shares of cells, which a small sample blurs.
+    return max(size, min(affordable // 2, _LARGEST_SAMPLE)), bags.n_features
 
 
 def fit_reduction(bags: Bags, strata: Codes, reserved: Mask, rng: np.random.Generator) -> Reduction:
