@@ -52,8 +52,6 @@ def simpler_rules(model, training, fits):
     even = np.full(len(fits), 1 / len(fits))
     if model.task == "pu":
         yield "equal weights", mixture.mix_by_importance(training, fits, even).weights
-        with patch.dict(mixture._FAVOURS, clear=True):
-            yield "no member favoured", model._mix(training, fits).weights
     else:
         yield "equal weights", even
         parts = [fit.held_out for fit in fits.values()]

@@ -5,6 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from bagwise import Bags, PUClassifier
+from bagwise.pu.sizes import size_trend
 
 TRUTH = np.arange(100) % 5 < 2
 MARKS = TRUTH & (np.arange(100) < 50)
@@ -62,6 +63,7 @@ def draw(rng, truth, size, share, shift):
 
 
 @pytest.mark.parametrize(("share", "shift"), [(1 / 8, 2.5), (1, 0.45)], ids=["keys", "whole"])
+@pytest.mark.filterwarnings("ignore:.*bags are unlike the training bags")
 def test_thresholds_and_probabilities_hold_at_other_sizes(share, shift):
     rng = np.random.default_rng(0)
     model = PUClassifier(prior=0.25).fit(draw(rng, TRUTH, 32, share, shift), MARKS)
@@ -80,3 +82,15 @@ def test_a_large_bag_is_positive_by_one_key_and_in_any_order(planted):
     assert np.mean(model.predict(large.bags) == large.truth) >= 0.9
     backwards = model.decision_function([bag[::-1] for bag in large.bags])
     np.testing.assert_allclose(backwards, model.decision_function(large.bags), atol=1e-3)
+
+
+def test_a_trend_with_size_is_removed_only_if_it_is_not_that_of_the_hidden_positives():
+    rng = np.random.default_rng(0)
+    is_labelled, is_positive = np.arange(200) < 20, np.arange(200) < 140
+    sizes, noise = rng.integers(10, 40, 200), 0.2 * rng.normal(size=200)
+
+    def slope(sizes, scores):
+        return np.diff(size_trend(sizes, scores, is_labelled, 10).log_at([20, 20 * np.e]))[0]
+
+    assert slope(sizes, is_positive + 3 * np.log(sizes) + noise) == pytest.approx(3, abs=0.3)
+    assert slope(sizes + 8 * is_positive, is_positive + noise) == 0

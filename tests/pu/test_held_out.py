@@ -34,6 +34,7 @@ def test_a_given_prior_sets_how_many_are_called(kind, planted):
 
 @each_estimator
 @pytest.mark.filterwarnings("ignore:The labelled positives cannot be told")
+@pytest.mark.filterwarnings("ignore:.*with so few that could be chance")
 def test_random_marks_seldom_look_separable(kind, planted):
     samples = (planted(8, 30, shift=0, size=3, seed=seed) for seed in range(20))
     assert sum(kind().fit(data.bags, data.marks).separable_ for data in samples) <= 3

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from bagwise import Bags, PUClassifier
+from bagwise import Bags, BagwiseWarning, PUClassifier
 from bagwise.datasets import make_digit_bags
 
 
@@ -67,7 +67,8 @@ def test_similar_bags_finds_the_source_of_a_noisy_copy(planted):
 
 
 def test_a_bag_far_from_everything_has_a_bounded_score(model):
-    far = model.decision_function(np.full((2, 3, 6), 1e3) * [[[1]], [[-1e3]]])
+    with pytest.warns(BagwiseWarning, match="unlike the training bags"):
+        far = model.decision_function(np.full((2, 3, 6), 1e3) * [[[1]], [[-1e3]]])
     assert (far < 0).all()
     assert far[0] == pytest.approx(far[1])
 

@@ -5,6 +5,7 @@ from sklearn.metrics import roc_auc_score
 from bagwise import PUSKC
 
 
+@pytest.mark.filterwarnings("ignore:.*with so few that could be chance")
 def test_the_authors_variant_minimises_their_objective_on_raw_features(planted):
     data = planted(10, 30, 0.3)
     model = PUSKC(prior=0.3, variant="authors", degree=2, penalty=1.0).fit(data.bags, data.marks)

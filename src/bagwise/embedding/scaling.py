@@ -178,6 +178,21 @@ class ZScores:
         return ((rows - self.centre) / self.scale).clip(-self.limit, self.limit).astype(np.float32)
 
 
+@stored("Directions", "centre scale limit")
+@dataclass(frozen=True)
+class Directions(ZScores):
+    """Z-scores divided by their length.
+
+    How far a bag's mean lies from the centre says more about its size and noise than its class.
+    """
+
+    limit: float = _FARTHEST
+
+    def transform(self, rows: Floats) -> NDArray[np.float32]:
+        scaled = super().transform(rows)
+        return scaled / (np.linalg.norm(scaled, axis=1, keepdims=True) + np.float32(1e-6))
+
+
 @stored("Ranks", "knots tolerances")
 @dataclass(frozen=True)
 class Ranks:

@@ -1,7 +1,7 @@
 """How much each member of `PUClassifier` counts in scores and in explanations.
 
-Least squares would not do here. The marks are so few, and so many unlabelled bags may be positive,
-that it would follow chance. So each member counts by its own evidence alone.
+Least squares would not do here. The labelled bags are so few, and so many of the others may be
+positive, that it would follow chance. So each member counts by its own evidence alone.
 """
 
 from collections.abc import Mapping
@@ -20,8 +20,6 @@ from bagwise.core.mixing import Mixture
 from bagwise.core.training import Training
 from bagwise.pu.held_out import spread
 
-# Their t hides what these gain when most unlabelled bags are positive.
-_FAVOURS = {"chamfer ridge": 1.5, "best instance": 1.5}
 # These learn most from rejected bags, and are the least misled by hits from a ranking.
 _FAVOURS_WITH_REJECTIONS = {"chamfer ridge": 5.0, "bag means": 5.0}
 _SATURATING_T, _LEAST_IMPORTANCE = 6.0, 0.4
@@ -30,13 +28,13 @@ _NEGLIGIBLE = 0.02
 
 
 def member_importances(training: Training, fits: Mapping[Learner, Fit]) -> Floats:
-    """Return weights that sum to 1, from Welch's t of each member's marked bags above the rest."""
+    """Return weights that sum to 1, from Welch's t of the labelled bags against the rest."""
     is_labelled = training.targets[:, 0] == 1
     scores = np.hstack([fit.held_out.bags for fit in fits.values()])
     t = np.maximum(welch(scores[is_labelled], scores[~is_labelled]), 0)
     importances = _LEAST_IMPORTANCE + t**2 / (1 + (t / _SATURATING_T) ** 2)
-    favours = _FAVOURS_WITH_REJECTIONS if training.strata.max() > 1 else _FAVOURS
-    importances *= np.array([favours.get(learner.name, 1) for learner in fits])
+    if training.strata.max() > 1:
+        importances *= np.array([_FAVOURS_WITH_REJECTIONS.get(each.name, 1) for each in fits])
     # What picks a few columns or instances is all or nothing, so it counts only if it leads.
     is_flexible = np.array([learner.is_flexible for learner in fits])
     leads = t - t[~is_flexible].max(initial=0) - _CLEAR_LEAD
@@ -53,11 +51,11 @@ def member_importances(training: Training, fits: Mapping[Learner, Fit]) -> Float
 def mix_by_importance(
     training: Training, fits: Mapping[Learner, Fit], importances: Floats
 ) -> Mixture:
-    """Put the members on one scale, and their sum on that of the marks, as covariates need."""
-    parts, marks = [fit.held_out for fit in fits.values()], training.targets[:, 0]
-    weights = importances / np.array([spread(part.bags[marks == 0]) for part in parts])
+    """Put the members on one scale, and their sum on that of the labels, as covariates need."""
+    parts, labels = [fit.held_out for fit in fits.values()], training.targets[:, 0]
+    weights = importances / np.array([spread(part.bags[labels == 0]) for part in parts])
     scores = weighted_sum([part.bags[:, 0] for part in parts], weights)
-    (variance, covariance), _ = np.cov(scores, marks, ddof=0, aweights=training.weights)
+    (variance, covariance), _ = np.cov(scores, labels, ddof=0, aweights=training.weights)
     weights *= max(covariance / (variance + 1e-9), 1e-3)
     # The chamfer ridge judges whole bags, and points at keys worst.
     explains = np.array([not isinstance(fit.member, ChamferRidge) for fit in fits.values()])

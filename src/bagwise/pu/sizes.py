@@ -19,10 +19,12 @@ _LOG_LARGEST = 40.0
 def size_trend(sizes: Positions, scores: Floats, is_labelled: Mask, small: int) -> SizeCurve:
     """Return the rise of a score with the size: a larger bag has a better best instance."""
     trend, logs = 0.0, np.log(np.maximum(sizes, small))
-    # If the labelled bags differ in size, the trend may be that of the hidden positives.
-    if np.ptp(logs[~is_labelled]) and abs(welch(logs[is_labelled], logs[~is_labelled])) < 2.5:
+    if np.ptp(logs[~is_labelled]):
         line = linregress(logs[~is_labelled], scores[~is_labelled])
-        trend = float(line.slope) if line.slope > 3 * line.stderr > 0 else 0.0
+        both = np.c_[scores, scores - line.slope * logs]
+        before, after = welch(both[is_labelled], both[~is_labelled])
+        # If the labelled bags stand out less without the trend, it is that of hidden positives.
+        trend = float(line.slope) if line.slope > 3 * line.stderr > 0 and after >= before else 0.0
     return SizeCurve(
         np.log(small) + np.array([0, _LOG_LARGEST]), np.array([0, trend * _LOG_LARGEST])
     )

@@ -17,7 +17,7 @@ from bagwise.core.member import Fit, Learner, Member
 from bagwise.core.training import Training
 from bagwise.embedding.pooling import pool_bags, removal_effects
 from bagwise.embedding.reduction import ReducedBags
-from bagwise.embedding.scaling import Ranks, Scaler, ZScores
+from bagwise.embedding.scaling import Directions, Ranks, Scaler, ZScores
 from bagwise.pairwise import instance_kernel
 
 _ANCHOR_BYTES = 1e6
@@ -114,10 +114,10 @@ class PooledRidge(Member):
         return _kernel(rows, self.anchors, self.gamma) @ self.weights + self.intercept
 
 
-def _scale_means(pooled: Floats) -> ZScores:
+def _scale_means(pooled: Floats) -> Directions:
     """Keep the means in their own proportions, which suits embeddings."""
     scaler = Scaler.fit(Bags([pooled[:, : pooled.shape[1] // 3]]), "centred")
-    return ZScores(scaler.centre, scaler.scale, 1e12)
+    return Directions(scaler.centre, scaler.scale)
 
 
 def _learner(name: str, **settings: Any) -> Learner:
