@@ -60,6 +60,24 @@ def test_one_key_among_rare_distractions_decides_and_is_pointed_at(kind, thinned
     assert model.describe_evidence().startswith("A few key instances")
 
 
+def test_a_few_clear_keys_decide_a_far_larger_bag_and_its_size_alone_does_not(tmp_path):
+    rng = np.random.default_rng(0)
+    kinds = 0.6 * rng.normal(size=(4, 64))
+
+    def slide(size, n_keys):
+        return rng.normal(
+            kinds[np.r_[[3] * n_keys, rng.integers(3, size=size - n_keys)].astype(int)]
+        )
+
+    y = np.arange(60) % 2
+    model = BagClassifier().fit([slide(80, label * rng.integers(2, 20)) for label in y], y)
+    bagwise.save_model(model, tmp_path / "model")
+    model, large = bagwise.load_model(tmp_path / "model"), [slide(3000, n) for n in [0, 8] * 4]
+    chances = model.predict_proba(large)[:, 1]
+    assert chances[::2].max() < 0.2 < 0.8 < chances[1::2].min()
+    assert np.argmax(model.instance_scores(large[1:2], 1)[0]) < 8
+
+
 def test_where_the_whole_bag_speaks_fit_says_so():
     X, y = np.random.default_rng(0).normal(size=(80, 20, 5)), np.arange(80) % 2
     model = BagClassifier().fit(X + 0.5 * y[:, None, None], y)

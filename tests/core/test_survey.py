@@ -29,7 +29,9 @@ def slides(n_bags, seed, size=600, n_keys=3):
 
 def reduction_for(X):
     none = np.zeros(len(X), int)
-    return fit_reduction(Bags(X), none, none > 0, np.random.default_rng(0))
+    reduction = fit_reduction(Bags(X), none, none > 0, np.random.default_rng(0))
+    assert reduction.sampler
+    return reduction
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +68,7 @@ def test_a_sample_keeps_unseen_keys_the_mean_and_the_shares(reduction):
 
 
 def test_a_sample_does_not_depend_on_the_order_or_on_other_bags():
-    X = np.random.default_rng(0).poisson(1, (12, 1000, 5)).astype(np.float32)
+    X = np.random.default_rng(0).poisson(1, (12, 3000, 5)).astype(np.float32)
     reduce = reduction_for(X).reduce
     alone, among = reduce(Bags([X[3, ::-1]])).sample, reduce(Bags(X)).sample[3:4]
     np.testing.assert_allclose(alone.bags.instances, among.bags.instances, atol=1e-5)

@@ -31,6 +31,8 @@ VARIANTS = {name: (name, method.task, {}) for name, method in METHODS.items()} |
     "mildm-nearest": ("mildm", "closed", {"classifier": "nearest"}),
     "pooling-linear": ("pooling", "closed", {"kernel": "linear"}),
     "pu-skc-authors": ("pu-skc", "pu", {"variant": "authors"}),
+    "pu-directions": ("pu", "pu", {}),
+    "bag-classifier-presence": ("bag-classifier", "closed", {}),
     "milble-minimax": ("milble", "pu", {"embedding": "minimax"}),
     "lof-then-default": ("lof", "novel", {"classifier": bagwise.BagClassifier()}),
     "default-as-negative": ("bag-classifier", "pu", {}),

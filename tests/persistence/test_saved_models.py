@@ -81,6 +81,7 @@ def test_a_saved_encoder_gives_the_features_that_it_did(name):
 
 @pytest.mark.parametrize("folder", [SAVED, *(SAVED / n for n in "234")], ids="1234")
 @pytest.mark.parametrize("name", ["open-set", "open-set-landmarks", "open-set-summarised", "mien"])
+@pytest.mark.filterwarnings("ignore:A false-novel rate of 0.1 needs")
 def test_a_saved_model_still_learns_a_new_class(folder, name):
     model = bagwise.load_model(folder / f"{name}.bagwise")
     bags = np.random.default_rng(0).normal(-6, size=(12, 3, 3))
@@ -88,6 +89,7 @@ def test_a_saved_model_still_learns_a_new_class(folder, name):
 
 
 @pytest.mark.parametrize("name", ["open-set", "open-set-grouped", "open-set-summarised", "mien"])
+@pytest.mark.filterwarnings("ignore:A false-novel rate of 0.1 needs")
 def test_a_saved_model_still_knows_its_training_bags(name):
     instances = np.random.default_rng(0).normal(size=(24, 3, 3)).round(2)[2::3]
     instances[:, 0, 2] += 6

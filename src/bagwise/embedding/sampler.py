@@ -66,7 +66,7 @@ class Sampler:
         if residuals is not None:
             worst = np.argsort(-residuals)[: self.n_outliers]
             ranks[worst] = np.minimum(ranks[worst], np.arange(len(worst)) + 0.5)
-        outliers = np.argpartition(ranks, self.n_outliers)[: self.n_outliers]
+        outliers = np.argsort(ranks)[: self.n_outliers]
         rest = by_distance[~np.isin(by_distance, outliers, kind="table")]
         rest = rest[np.argsort(clusters[rest].astype(np.int16), kind="stable")]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.linalg import cholesky, lapack
@@ -30,6 +31,7 @@ _TRAINING_ROWS, _FEWEST_ROWS_PER_BAG = 40_000, 8
 # That is quicker than using all, and keeps a scorer from learning single instances by heart.
 _ROUNDS = ((0.3, 6), *[(0.1, 10)] * 4)
 _FEWEST_ROWS, _SHARE_OF_FEW = 2048, 0.3
+_CEILING_DEVIATIONS = 3.0  # with fewer, heavy-tailed noise in a large bag passes for a key
 
 
 @stored("InstanceScorer", "scaler landmarks gamma coef intercepts")
@@ -51,17 +53,19 @@ class InstanceScorer:
 
     def summarise(self, block: ReducedBags) -> Floats:
         """Return each bag's logits and, as a last column, its mean kernel to a nearest landmark."""
-        return self.summarise_scaled(self.scaled(block.sample))
+        return self.summarise_scaled(self.scaled(block.sample), block.sizes)
 
-    def summarise_scaled(self, sample: Sample) -> Floats:
-        """Return what `summarise` does, for scaled instances."""
+    def summarise_scaled(self, sample: Sample, sizes: Positions) -> Floats:
+        """Return what `summarise` does, for a scaled sample of bags of these sizes."""
         scores, _, nearness = self.measure(sample.bags.instances)
+        scores = self._allow_for_size(scores, sizes[sample.bags.bag_index])
         logits = soft_maximum(scores, sample.bags.offsets, sample.weights)[0]
         return np.column_stack([logits + self.intercepts, sample.means(nearness)])
 
     def attend(self, bags: Bags) -> tuple[Floats, Floats]:
         """Return each bag's logits, and each instance's part in them."""
         scores = self.measure(self.scaler.transform_instances(bags.instances))[0]
+        scores = self._allow_for_size(scores, bags.sizes[bags.bag_index])
         logits, attention = soft_maximum(scores, bags.offsets, Sample.of(bags).weights)
         return logits + self.intercepts, attention
 
@@ -85,6 +89,45 @@ class InstanceScorer:
         parts = thread_map(of_run, row_runs(len(scaled), 2048) or [slice(0)])
         scores, nearest, nearness = map(np.concatenate, zip(*parts, strict=True))
         return scores, nearest, nearness
+
+    def _allow_for_size(self, scores: Floats, bag_sizes: Positions) -> Floats:
+        return scores  # so a bag scores by its share of keys
+
+
+@stored("PresenceScorer", "scaler landmarks gamma coef intercepts ceilings largest")
+@dataclass(frozen=True)
+class PresenceScorer(InstanceScorer):
+    """A scorer for yes-or-no targets, under which a very large bag does not dilute a clear key.
+
+    Attributes
+    ----------
+    ceilings : ndarray of shape (n_columns,)
+        Well above every instance's score in the training bags that lack the target.
+    largest : int
+        The size of the largest training bag. Whatever an instance scores above the ceiling counts
+        as it would in a bag of that size.
+    """
+
+    ceilings: Floats
+    largest: int
+
+    @classmethod
+    def of(cls, scorer: InstanceScorer, scaled: Sample, targets: Floats, largest: int) -> Self:
+        """Measure the ceilings on a sample of the training bags, which have these targets."""
+        tops = np.maximum.reduceat(
+            scorer.measure(scaled.bags.instances)[0], scaled.bags.offsets[:-1]
+        )
+        lacks_target = np.tile(targets < 0.5, tops.shape[1] // targets.shape[1])
+        tops = np.ma.masked_array(tops, ~lacks_target)
+        ceilings = (tops.max(axis=0) + _CEILING_DEVIATIONS * tops.std(axis=0)).filled(np.inf)
+        return cls(**vars(scorer), ceilings=ceilings, largest=largest)
+
+    def _allow_for_size(self, scores: Floats, bag_sizes: Positions) -> Floats:
+        if not (bag_sizes > self.largest).any():
+            return scores
+        dilution = np.maximum(bag_sizes / self.largest - 1, 0).astype(scores.dtype)
+        excess = -np.expm1(np.minimum(self.ceilings - scores, 0))
+        return scores + np.log1p(dilution[:, None] * excess)
 
 
 def train_scorer(

@@ -14,7 +14,7 @@ from bagwise._arrays.types import Floats, Positions
 from bagwise._runtime.stored import stored
 from bagwise._splitting.folds import deal_folds
 from bagwise.core.member import Fit, Learner, Member
-from bagwise.core.members.instance_scorer import InstanceScorer, train_scorer
+from bagwise.core.members.instance_scorer import InstanceScorer, PresenceScorer, train_scorer
 from bagwise.core.members.link import Link, TwoSidedLink, logistic_targets
 from bagwise.core.training import Training
 from bagwise.embedding.reduction import ReducedBags
@@ -79,12 +79,16 @@ class KeyInstances(Member):
 
         summary = training.of_bags_and_probes(scorer.summarise)
         if old is not None:
-            summary = np.vstack([scorer.summarise_scaled(old), *summary])
+            summary = np.vstack(
+                [scorer.summarise_scaled(old, training.sizes[: len(old)]), *summary]
+            )
         by_fold = summary[:, :-1].reshape(len(summary), _N_FOLDS, n_outputs)
         logits = by_fold[np.arange(len(summary)), folds[training.source_rows]]
         link: Link | TwoSidedLink
         if sides is training.targets:
             link = Link.fit(logits[:n_bags], sides, training.is_exclusive, training.weights)
+            retained = sides[training.plan.retained]
+            scorer = PresenceScorer.of(scorer, trained_on, retained, int(training.sizes.max()))
         else:
             link = TwoSidedLink.fit(logits[:n_bags], training.targets)
         min_similarity = max(0.25 * float(np.quantile(summary[:n_bags, -1], 0.02)), 1e-6)
