@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import label_ranking_average_precision_score
+import sklearn
+from sklearn.metrics import get_scorer, label_ranking_average_precision_score, roc_auc_score
+from sklearn.pipeline import make_pipeline
 
 from bagwise import BagRegressor, Bags, BagSurvival, BagwiseWarning, MultiLabelClassifier
 from bagwise.metrics import label_ranking_precisions
@@ -37,6 +39,22 @@ def test_intervals_cover_bags_of_new_groups():
     few = BagRegressor().fit(train[:15], y[:15])
     with pytest.warns(BagwiseWarning, match="coverage of at most"):
         assert np.isinf(few.predict_interval(test[:2])).all()
+
+
+def test_scikit_learn_scores_survival_in_a_pipeline_and_two_labels_apart():
+    bags, rng = noise(40, 0)
+    means = np.array([bag.mean(axis=0) for bag in bags])
+    y = survival(np.ones(40, bool), rng.exponential(np.exp(-2 * means[:, 0])))
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(BagSurvival()).fit(bags, y)
+        assert pipeline.score(bags, y) == pipeline[0].score(bags, y)
+    half = pipeline[0].score(bags, y, sample_weight=np.arange(40) < 20)
+    assert half == pytest.approx(pipeline[0].score(bags[:20], y[:20]))
+
+    labels = (means[:, :2] + rng.normal(size=(40, 2)) > 0).astype(int)
+    model = MultiLabelClassifier().fit(bags, labels)
+    expected = roc_auc_score(labels, model.predict_proba(bags))
+    assert get_scorer("roc_auc")(model, bags, labels) == pytest.approx(expected)
 
 
 def test_survival_curves_follow_a_planted_hazard():

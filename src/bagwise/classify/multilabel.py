@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -98,6 +98,15 @@ class MultiLabelClassifier(ClassifierMixin, TargetHead):
         ndarray of shape (n_bags, n_labels)
         """
         return self._answer(bags, "probabilities")
+
+    def decision_function(self, bags: Any) -> Floats:
+        """Return the log odds of each of ``classes_``, which scikit-learn's scorers rank by.
+
+        Returns
+        -------
+        ndarray of shape (n_bags, n_labels)
+        """
+        return logit(self.predict_proba(bags).clip(1e-300, 1 - 1e-16))
 
     def predict(self, bags: Any) -> NDArray[np.int64]:
         """Return 1 where a label's probability is above a half.

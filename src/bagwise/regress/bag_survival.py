@@ -126,7 +126,7 @@ class BagSurvival(NumberHead):
         baseline = hazards.step_at(self.event_times_, self.baseline_hazard_, wanted)
         return np.exp(-np.exp(risks.clip(-50, 50))[:, None] * baseline)
 
-    def score(self, bags: Any, y: Any) -> float:
+    def score(self, bags: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return Harrell's C-index on the bags that have a target.
 
         It is the share of comparable pairs in which the bag with the earlier event has the higher
@@ -138,6 +138,8 @@ class BagSurvival(NumberHead):
             Bags with the same features as the training bags.
         y : structured array or data frame
             As in `fit`.
+        sample_weight : array of shape (n_bags,), optional
+            How much each bag counts. A pair counts by the product of its two weights.
 
         Returns
         -------
@@ -145,8 +147,9 @@ class BagSurvival(NumberHead):
         """
         truth = self._read_labels(y, as_bags(bags))
         known = has_target(truth)
-        risks = self.predict(bags)[known]
-        return float(hazards.concordance(truth["event"][known], truth["time"][known], risks)[0])
+        truth, risks = truth[known], self.predict(bags)[known]
+        weights = None if sample_weight is None else np.asarray(sample_weight, float)[None, known]
+        return float(hazards.concordance(truth["event"], truth["time"], risks, weights)[0])
 
     def _read_labels(self, y: Any, bags: Bags) -> NDArray[Any]:
         return as_survival(y, bags.ids)
