@@ -52,8 +52,9 @@ def announce_duration(n_operations: float, what: str, advice: str = "") -> None:
     """Warn if this many additions and multiplications will keep the cores busy for an hour."""
     core_hours = n_operations / _OPERATIONS_PER_CORE_HOUR
     if core_hours >= 1 and not current_device() and core_hours >= (cores := n_threads()):
-        hours = core_hours / cores
-        warn(f"{what} will take roughly {hours:,.0f} hour(s) on {cores} core(s). {advice}".strip())
+        hours = round(core_hours / cores)
+        duration = "an hour" if hours == 1 else f"{hours:,} hours"
+        warn(f"{what} will take roughly {duration} on this machine. {advice}".strip())
 
 
 def _chosen_limit() -> float:

@@ -89,10 +89,9 @@ def task():
     time.sleep(600)
 list(run_tasks([task] * 2, 2))
 """
-    parent = subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE)
-    workers = [psutil.Process(int(parent.stdout.readline())) for _ in range(2)]
-    parent.send_signal(number)
-    parent.wait()
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
+        workers = [psutil.Process(int(parent.stdout.readline())) for _ in range(2)]
+        parent.send_signal(number)
     for _ in range(200):
         if not (alive := [w for w in workers if w.is_running() and w.status() != "zombie"]):
             break

@@ -54,6 +54,7 @@ def test_a_patch_gets_the_models_own_features(transformers, pixels, name):
 
 
 @pytest.mark.parametrize("family", ["ViT", "CLIP", "ConvNext", "Swin"])
+@pytest.mark.filterwarnings("ignore:.*has no image processor")
 def test_masks_and_the_whole_picture_through_a_local_model(transformers, pixels, tmp_path, family):
     from PIL import Image
 
@@ -69,6 +70,7 @@ def test_masks_and_the_whole_picture_through_a_local_model(transformers, pixels,
     assert abs(bag[0] - bag[1]).max() > 1e-4
 
 
+@pytest.mark.filterwarnings("ignore:.*has no image processor")
 def test_a_local_model_may_move_but_not_change(transformers, pixels, tmp_path):
     folder = save_tiny_model(transformers, tmp_path / "model")
     encoder = ImageEncoder(model=folder, cache=False)
@@ -124,6 +126,7 @@ def test_fit_and_predict_on_folders_with_default_options(run, tmp_path):
     assert bagwise.load_model(model).encoder_.model == "facebook/dinov2-small"
 
 
+@pytest.mark.filterwarnings("ignore:.*has no image processor")
 def test_a_cluster_gives_the_serial_bags(transformers, pixels, tmp_path, monkeypatch):
     from PIL import Image
 

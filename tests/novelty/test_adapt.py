@@ -10,6 +10,7 @@ from bagwise import BagClassifier, Bags, BagwiseWarning, OpenSetClassifier, disc
 from bagwise.core import adapting
 from bagwise.core.conformal import discoveries
 from bagwise.datasets import make_digit_bags
+from bagwise.evaluation import Dataset, NovelClassProtocol
 
 pytestmark = pytest.mark.filterwarnings("ignore::bagwise.BagwiseWarning")
 
@@ -85,6 +86,13 @@ def test_a_class_that_one_instance_shows_is_caught_and_explained():
     assert np.mean(adapted.transduction_ == truth) > 0.85
     evidence = adapted.instance_scores(batch[truth == "novel"], "novel")
     assert np.mean(np.argmax(evidence, axis=1) == 0) > 0.8
+
+
+def test_a_faint_new_class_is_not_taken_for_a_new_site(shared_data):
+    data = Dataset("tissues", *bagwise.read_bags(shared_data / "bags" / "kather_four.npz"))
+    for split in NovelClassProtocol(repeats=2, random_state=100).splits(data):
+        model = OpenSetClassifier().fit(data.bags[split.train], data.labels[split.train])
+        assert not model.adapt(data.bags[split.test]).adaptation_.is_shifted
 
 
 def test_a_model_of_one_class_adapts():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from bagwise import Bags, OpenSetClassifier, discover_classes
+from bagwise import Bags, BagwiseWarning, OpenSetClassifier, discover_classes
 from bagwise.novelty import discovery
 from bagwise.tasks import TASKS
 
@@ -75,7 +75,8 @@ def test_the_number_of_groups_can_be_set(model):
     assert len(found.groups) == 3
     is_novel = found.adapted.transduction_ == model.novel_label_
     np.testing.assert_array_equal(found.labels >= 0, is_novel)
-    assert discover_classes(model, bags[-1:], n_groups=1).labels.tolist() == [0]
+    with pytest.warns(BagwiseWarning, match="A batch needs 5 new bags"):
+        assert discover_classes(model, bags[-1:], n_groups=1).labels.tolist() == [0]
     for wrong in 0, 1.5, 1000:
         with pytest.raises(ValueError, match="n_groups"):
             discover_classes(model, bags, n_groups=wrong)

@@ -169,6 +169,7 @@ def test_too_large_a_fit_is_refused(monkeypatch):
 
 
 @pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.filterwarnings("ignore:.*have the id of a different bag")
 def test_partial_fit_on_a_loaded_model_equals_a_fit_from_scratch(model, tmp_path, lazy):
     bagwise.save_model(model, tmp_path / "model")
     added, added_y = TEST[3::4], TEST_Y[3::4]

@@ -27,6 +27,7 @@ def model():
 
 @pytest.mark.parametrize("shift", [1, 3, 20])
 @pytest.mark.parametrize("counts", [KNOWN, [45, 20, 10]])
+@pytest.mark.filterwarnings("ignore:Even the batch's most typical bags differ")
 def test_a_new_site_is_named_measured_and_gives_no_candidate(model, counts, shift):
     bags, y, offset = planted(counts, shift, shift)
     found = discover_classes(model, bags)

@@ -49,7 +49,7 @@ def test_a_job_past_ulimit_is_refused(kind, used):
 def test_hours_of_work_are_announced_before_they_start(monkeypatch):
     monkeypatch.setattr(limits, "n_threads", lambda: 2)
     bag_distances(np.zeros((2, 100, 1)))
-    with pytest.raises(BagwiseWarning, match=r"roughly 7 hour\(s\) on 2 core"):
+    with pytest.raises(BagwiseWarning, match=r"roughly 7 hours"):
         bag_distances(np.zeros((2, 5_000_000, 1), np.float32))
 
 

@@ -92,5 +92,6 @@ class UsualBags:
             warn(
                 f"{n_far:,} of these {n_bags:,} bags are unlike the training bags: their features "
                 "have other typical values. The answers may be wrong. Check that they were "
-                "measured and scaled in the same way, with the same units, depth or scanner."
+                "measured and scaled in the same way, with the same units, depth or scanner, and "
+                "that they do not have far fewer instances."
             )

@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 from bagwise import __version__
-from bagwise._runtime.messages import show_progress
+from bagwise._runtime.messages import BagwiseWarning, show_progress
 from bagwise.cli.demo import demo
 from bagwise.cli.discover import discover
 from bagwise.cli.encode import encode
@@ -82,6 +82,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Run the command line, and exit with 0, 1 for a mistake, or 2 for wrong usage."""
     try:
         with warnings.catch_warnings(), show_progress():
+            # Notes are part of a command's output, so Python's warning settings must not hide them.
+            warnings.simplefilter("default", BagwiseWarning)
             warnings.showwarning = _print_warning
             app(arguments, prog_name="bagwise")
     except (ValueError, ImportError, OSError, MemoryError) as error:

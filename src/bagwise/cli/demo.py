@@ -15,9 +15,8 @@ HIDDEN_DIGITS = (4, 6)
 FILLER_DIGITS = (3, 5, 7, 8, 9)
 SEARCHED_DIGITS = (0, 1, 2, 3)
 _ABOUT = (
-    "The data are scikit-learn's handwritten digits. A bag is a few pictures with one label: 2 or "
-    "3 show the bag's own digit, among 2 to 4 fillers. The model is never told which. "
-    "Below, each bag is called a record."
+    "The data are scikit-learn's handwritten digits. Each record is a few pictures with one label: "
+    "2 or 3 show its own digit, among 2 to 4 fillers. The model is never told which."
 )
 
 

@@ -14,6 +14,7 @@ import typer
 from bagwise._runtime.messages import warn
 from bagwise.cli.data_options import DataOptions, with_data_options
 from bagwise.cli.evaluate_data import read_cohort, read_datasets
+from bagwise.cli.flags import with_flags
 from bagwise.cli.options import (
     FalseNovelRate,
     Report,
@@ -327,7 +328,7 @@ def evaluate(
         if report:
             from bagwise.report.evaluation_page import write_evaluation_report
 
-            write_evaluation_report(report, results, times)
+            write_evaluation_report(report, results, times, wording=with_flags)
     _summarise(results, times)
 
 

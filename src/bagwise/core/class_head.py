@@ -77,9 +77,12 @@ class ClassHead(Head, ClassEstimator):
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            Each bag has a row for each instance, and all have the same features as columns.
         y : array of shape (n_bags,)
+            Each bag's class, as text or a whole number.
         groups : array of shape (n_bags,), default=bags.groups
-            Bags of one group stay together in every inner split.
+            The patient or other source of each bag. Bags of one group are held out together, so
+            that the model is not rewarded for recognising the patient.
         sample_weight : array of shape (n_bags,), optional
             How much each bag counts beside the others. A bag of weight 0 is left out.
 
@@ -108,16 +111,18 @@ class ClassHead(Head, ClassEstimator):
         return self._answer(bags, "probabilities")
 
     def predict_set(self, bags: Any, coverage: float = 0.9) -> Mask:
-        """Mark, for each bag, the classes that it could have. Hand those with several to a person.
+        """Return the set of classes that each bag could have. Hand those with several to a person.
 
         For each class, a share `coverage` of its new bags, from new groups, have it in their set.
         A class with too few training bags for that is in every set, and a warning says so. An
-        empty set marks a bag that is unlike every class.
+        empty set means a bag that is unlike every class.
 
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            Bags with the same features as the training bags.
         coverage : float, default=0.9
+            The share of bags whose set must hold their true class. Raising it gives larger sets.
 
         Returns
         -------

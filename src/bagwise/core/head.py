@@ -93,7 +93,9 @@ class Head(BagEstimator):
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            Bags with the same features as the training bags.
         n : int, default=3
+            How many training bags to name for each.
 
         Returns
         -------
@@ -109,6 +111,7 @@ class Head(BagEstimator):
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            Some of the bags that the model was fitted on.
         positions : array of shape (n_bags,)
             Where each was among the training bags.
 
@@ -130,7 +133,10 @@ class Head(BagEstimator):
             return NO_SIGNAL
         keys = self._weight_of_single_instances()
         carrier = "A few key instances" if keys >= 0.5 else "The bag as a whole"
-        text = f"{carrier} carried the answer: the model relies {keys:.0%} on single instances."
+        text = (
+            f"{carrier} carried the answer: {keys:.0%} of a score comes from looking for single "
+            f"instances, and {1 - keys:.0%} from comparing whole bags."
+        )
         return f"{text}\n{self._describe_covariates()}" if self.stack_.covariates else text
 
     def describe_retained(self) -> str:

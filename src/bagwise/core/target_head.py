@@ -31,10 +31,12 @@ class TargetHead(Head):
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            Each bag has a row for each instance, and all have the same features as columns.
         y
-            As the class describes.
+            What to predict for each bag, in a form that the estimator's description gives.
         groups : array of shape (n_bags,), default=bags.groups
-            Bags of one group stay together in every inner split.
+            The patient or other source of each bag. Bags of one group are held out together, so
+            that the model is not rewarded for recognising the patient.
 
         Returns
         -------

@@ -59,10 +59,15 @@ class UpdatableHead(ClassHead):
         Parameters
         ----------
         bags : Bags, list of 2-D arrays, or 3-D array
+            The further bags, with the same features as the training bags.
         y : array of shape (n_bags,)
+            Their classes. One that the model does not know is added to ``classes_``.
         groups : array of shape (n_bags,), optional
-            Bags of one group stay together in every inner split. The default is ``bags.groups``.
+            The patient or other source of each bag. Bags of one group are held out together, so
+            that the model is not rewarded for recognising the patient. The default is
+            ``bags.groups``.
         sample_weight : array of shape (n_bags,), optional
+            How much each bag counts, on the scale of the earlier weights. The default is 1.
 
         Returns
         -------
@@ -108,6 +113,7 @@ class UpdatableHead(ClassHead):
         Parameters
         ----------
         forget : ids of training bags, default=()
+            The bags to unlearn, such as those that had a wrong label. `taught` lists the ids.
         rename : mapping from classes to new names, optional
             A class that gets another's name merges with it.
         drop : classes, default=()

@@ -58,6 +58,8 @@ def make_digit_bags(
             "digits and background must lie in 0-9, and background must have a digit that is not "
             "among the classes."
         )
+    if half not in ("first", "second", None):
+        raise ValueError(f'`half` must be "first", "second" or None, not {half!r}.')
     pixels, shown = load_digits(return_X_y=True)
     usable = np.arange(len(shown)) % 2 != {"first": 1, "second": 0, None: -1}[half]
     rng = np.random.default_rng(random_state)

@@ -51,9 +51,9 @@ class OpenSetHead(AdaptableHead, MovableThreshold):
         return self.calibration_.threshold(rate)
 
     def at_new_site(self, bags: Any) -> Mask:
-        """Mark the bags that get the allowance for a site that the model has not seen.
+        """Tell which bags come from a site that the model has not seen. Their novelty is lowered.
 
-        If the training bags had sites, a bag that has none may be from anywhere, and is marked.
+        If the training bags had sites, a bag that has none may be from anywhere, and counts too.
 
         Returns
         -------

@@ -38,16 +38,14 @@ class PUTask(Task):
         is_positive, label = _marked(texts, counts, str(positive))
         if not is_positive.any():
             raise ValueError(f"No bag is labelled {label!r}. The labels are: {_listed(counts)}.")
-        remarks = [f"{is_positive.sum()} bags labelled {label!r} are the known positives."]
+        remarks = [f"{_bags_labelled(is_positive, label)} known to be positive."]
         is_known, negatives = is_positive, None
         if negative is not None:
             negatives = Target(*_marked(texts, counts, negative))
             if (negatives.values & is_positive).any():
                 raise ValueError(f"The label {label!r} cannot be both positive and negative.")
             is_known = is_positive | negatives.values
-            remarks.append(
-                f"{negatives.values.sum()} bags labelled {negatives.name!r} are rejected."
-            )
+            remarks.append(f"{_bags_labelled(negatives.values, negatives.name)} rejected.")
         if rest := Counter(texts[~is_known].tolist()):
             remarks.append(f"{rest.total()} bags are treated as unlabelled: {_listed(rest)}.")
         if negative is None and (others := [text for text in rest if text]):
@@ -92,6 +90,11 @@ def _marked(texts: NDArray[np.str_], counts: Counter[str], wanted: str) -> tuple
     """Mark a label in every spelling, as typing over rounds gives, and return its usual one."""
     alike = [text for text, _ in counts.most_common() if spelling_key(text) == spelling_key(wanted)]
     return np.isin(texts, alike), wanted if wanted in alike or not alike else alike[0]
+
+
+def _bags_labelled(has_label: Mask, label: str) -> str:
+    count = int(has_label.sum())
+    return f"1 bag labelled {label!r} is" if count == 1 else f"{count} bags labelled {label!r} are"
 
 
 def _listed(counts: Counter[str], most: int = 12) -> str:
