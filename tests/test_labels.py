@@ -51,8 +51,8 @@ def test_missing_labels_are_recognised(y):
         (lambda: labels.encode_classes(np.array([0.5, 1.0])), "measurement"),
         (lambda: labels.encode_classes(np.array([1, "a"], object)), "all text or all numbers"),
         (lambda: labels.as_labels(np.eye(2), 2), "one label per bag"),
-        (lambda: labels.encode_marks(np.array([1, 2])), "found 1, 2"),
-        (lambda: labels.encode_marks(np.array([1, 1])), "no unlabelled"),
+        (lambda: labels.encode_pu_labels(np.array([1, 2])), "found 1, 2"),
+        (lambda: labels.encode_pu_labels(np.array([1, 1])), "no unlabelled"),
     ],
 )
 def test_bad_labels_are_refused(call, message):
@@ -62,7 +62,7 @@ def test_bad_labels_are_refused(call, message):
 
 @pytest.mark.parametrize("marks", [["1", "0"], ["1", ""], ["TRUE", "False"], ["1", "-1"]])
 def test_marks_read_from_a_text_file_are_understood(marks):
-    assert labels.encode_marks(np.array(marks))[1].tolist() == [True, False]
+    assert labels.encode_pu_labels(np.array(marks))[1].tolist() == [True, False]
 
 
 def test_spellings_of_one_label_share_a_key():

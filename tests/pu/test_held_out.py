@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 from bagwise import MILBLE, PUSKC, PUClassifier
 from bagwise._runtime.messages import BagwiseWarning
-from bagwise._splitting.folds import deal_sides
+from bagwise._splitting.folds import deal_pu_folds
 from bagwise.pu.folds import Folds
 
 each_estimator = pytest.mark.parametrize("kind", [PUClassifier, MILBLE, PUSKC])
@@ -78,7 +78,7 @@ def test_data_with_nothing_to_learn_gives_finite_scores_and_a_warning(kind, inst
 def test_folds_keep_mixed_groups_whole(sides_apart):
     rng = np.random.default_rng(0)
     groups, marks = rng.integers(20, size=100), np.arange(100) < 8
-    folds = Folds(marks, groups, deal_sides(marks, groups, 5, rng, apart=sides_apart))
+    folds = Folds(marks, groups, deal_pu_folds(marks, groups, 5, rng, apart=sides_apart))
     assert folds.complete
     for training in folds.training_masks():
         assert not set(groups[training]) & set(groups[~training])

@@ -13,7 +13,7 @@ from bagwise._arrays.types import Codes, Mask
 NOVEL = -1
 """The class code of a novel bag."""
 
-_MARK_SPELLINGS = {"1": 1, "0": 0, "-1": -1, "": 0, "true": True, "false": False}
+_PU_SPELLINGS = {"1": 1, "0": 0, "-1": -1, "": 0, "true": True, "false": False}
 
 
 def as_labels(y: ArrayLike | None, n_bags: int) -> NDArray[Any]:
@@ -146,20 +146,20 @@ def decode_predictions(
     return np.append(classes.astype(dtype), marker.astype(dtype))[codes]
 
 
-def encode_marks(marks: NDArray[Any]) -> tuple[NDArray[Any], Mask]:
+def encode_pu_labels(labels: NDArray[Any]) -> tuple[NDArray[Any], Mask]:
     """Read PU labels: return ``[negative label, positive label]`` and which bags are positive."""
-    if marks.dtype.kind == "O":
-        marks = np.array(marks.tolist())
-    if marks.dtype.kind == "U":  # as read from a text file
-        spelled = [_MARK_SPELLINGS.get(spelling_key(mark)) for mark in marks.tolist()]
-        marks = marks if None in spelled else np.array(spelled)
-    if marks.dtype.kind not in "biuf" or not np.isin(marks, (1, 0, -1)).all():
-        found = ", ".join(sorted({repr(mark) for mark in marks.tolist()})[:5])
+    if labels.dtype.kind == "O":
+        labels = np.array(labels.tolist())
+    if labels.dtype.kind == "U":  # as read from a text file
+        spelled = [_PU_SPELLINGS.get(spelling_key(label)) for label in labels.tolist()]
+        labels = labels if None in spelled else np.array(spelled)
+    if labels.dtype.kind not in "biuf" or not np.isin(labels, (1, 0, -1)).all():
+        found = ", ".join(sorted({repr(label) for label in labels.tolist()})[:5])
         raise ValueError(
             "Mark labelled positives with 1 or True, and unlabelled bags with 0, -1 or False; "
             f"found {found}. For class labels, pass y == the_positive_label."
         )
-    is_labelled = marks == 1
+    is_labelled = labels == 1
     if not is_labelled.any():
         raise ValueError(
             "There are no labelled positives: no bag is marked 1 or True. Mark the bags that you "
@@ -170,7 +170,7 @@ def encode_marks(marks: NDArray[Any]) -> tuple[NDArray[Any], Mask]:
             "There are no unlabelled bags: every bag is marked positive. Add the bags to be "
             "searched, marked 0 or False."
         )
-    return np.array([marks[~is_labelled].max(), 1], dtype=marks.dtype), is_labelled
+    return np.array([labels[~is_labelled].max(), 1], dtype=labels.dtype), is_labelled
 
 
 def _read_alike(first: Any, second: Any) -> bool:

@@ -63,7 +63,7 @@ def deal_folds(
     return folds
 
 
-def deal_sides(
+def deal_pu_folds(
     is_positive: Mask, families: Codes, n_folds: int, rng: np.random.Generator, *, apart: bool
 ) -> Codes:
     """Deal the families with a positive bag into `n_folds` folds, and the others likewise.
@@ -83,18 +83,18 @@ def deal_sides(
     return np.where(np.isin(dealt, usable), np.searchsorted(usable, dealt), NEVER_HELD_OUT)
 
 
-def turns_within(strata: Codes, rng: np.random.Generator) -> Positions:
+def shuffled_ranks(strata: Codes, rng: np.random.Generator) -> Positions:
     """Return each item's place in a shuffle of its stratum."""
     order = np.argsort(strata + rng.random(len(strata)))
-    turns = np.empty(len(order), np.int64)
-    turns[order] = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
-    return turns
+    ranks = np.empty(len(order), np.int64)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
+    return ranks
 
 
 def thin_strata(
     strata: Codes, weights: Floats, most: int, rng: np.random.Generator
 ) -> tuple[Positions, Floats]:
     """Keep `most` items by thinning the largest strata, whose weights rise to make up for it."""
-    chosen = np.sort(np.argsort(turns_within(strata, rng), kind="stable")[:most])
+    chosen = np.sort(np.argsort(shuffled_ranks(strata, rng), kind="stable")[:most])
     own = strata[chosen]
     return chosen, weights[chosen] * np.bincount(strata)[own] / np.bincount(own)[own]

@@ -71,7 +71,7 @@ class Identities:
             ties[uncertain] = fallback[uncertain]
         if (exact == exact[0]).all():
             ties[:] = exact
-        groups, sites = (disguised(names, len(bags)) for names in (bags.groups, bags.sites))
+        groups, sites = (hash_names(names, len(bags)) for names in (bags.groups, bags.sites))
         return cls(bags.ids.copy(), groups, sites, fingerprints, exact, ties)
 
     def __len__(self) -> int:
@@ -157,7 +157,7 @@ def families_of(bags: Bags) -> Codes:
     return Identities.of(bags).families()
 
 
-def disguised(groups: NDArray[np.str_] | None, n_bags: int) -> NDArray[np.str_]:
+def hash_names(groups: NDArray[np.str_] | None, n_bags: int) -> NDArray[np.str_]:
     """Replace each name by a hash, which a model may keep. Blanks and hashes stay as they are."""
     if groups is None:
         return np.full(n_bags, "")

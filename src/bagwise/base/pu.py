@@ -52,7 +52,7 @@ class PUEstimator(ClassifierMixin, BagEstimator):
         with self._all_or_nothing():
             checked = self._start_fit(bags, groups)
             require_values(checked.covariates, checked.ids)
-            self.classes_, is_labelled = labels.encode_marks(labels.as_labels(y, len(checked)))
+            self.classes_, is_labelled = labels.encode_pu_labels(labels.as_labels(y, len(checked)))
             self.positive_label_ = "positive"  # what tables call the marked class
             self._fit(checked, is_labelled)
             self._remember(checked)
@@ -120,7 +120,7 @@ class PUEstimator(ClassifierMixin, BagEstimator):
         float
         """
         decision = self.decision_function(bags)
-        _, is_labelled = labels.encode_marks(labels.as_labels(y, len(decision)))
+        _, is_labelled = labels.encode_pu_labels(labels.as_labels(y, len(decision)))
         return float(roc_auc_score(is_labelled, decision, sample_weight=sample_weight))
 
     def describe_prior(self, n_unlabelled: int) -> str:

@@ -53,7 +53,7 @@ class HeldOutModel:
 class _Recording(Head):
     """Keeps the held-out scores from which an estimator is calibrated."""
 
-    def _affordable(self, bags: Bags, targets: Targets) -> tuple[Bags, Targets]:
+    def _subsample(self, bags: Bags, targets: Targets) -> tuple[Bags, Targets]:
         return bags, targets  # every bag needs its held-out score
 
     def _calibrate(self, training: Training, held_out: HeldOut, targets: Targets) -> None:

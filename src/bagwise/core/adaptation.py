@@ -28,7 +28,7 @@ class Adaptation:
     answers : ndarray of shape (n_batch_bags,)
     novelty : ndarray of shape (n_batch_bags,) or None
     is_shifted : bool
-        Whether even the batch's typical bags differ from the training bags, as at a new site.
+        Whether new sites could account for what is new in the batch.
     replaced : dict
         The earlier values of the model's attributes that were set anew.
     new_weight : float

@@ -39,7 +39,7 @@ _FIRST_WEIGHT, _FIRST_WEIGHT_OF_ONE_CLASS = 0.1, 0.5
 
 
 @dataclass(frozen=True)
-class Lesson:
+class BatchFit:
     """What came of the batch bags at `rows`. `held_out` covers the training bags and then those."""
 
     rows: Positions
@@ -142,43 +142,71 @@ class AdaptableHead(UpdatableHead):
             self.revise()
         blocks = self._scored_blocks(self.stack_.scores_and_similar, batch)
         first_scores, similar = map(np.concatenate, zip(*blocks, strict=True))
-        lesson = self._study(batch, first_scores)
+        batch_fit = self._fit_batch(batch, first_scores)
         weight = self._first_weight()
         first_details, outputs = self._answers(first_scores, batch), first_scores
         replaced: dict[str, Any] = {}
-        if lesson:
+        if batch_fit:
             outputs = np.empty((len(batch), len(self.classes_) + 1))
-            outputs[lesson.rows] = lesson.problem.own_scores(lesson.held_out)[
-                lesson.problem.in_batch
+            outputs[batch_fit.rows] = batch_fit.problem.own_scores(batch_fit.held_out)[
+                batch_fit.problem.in_batch
             ]
-            if len(rest := np.setdiff1d(np.arange(len(batch)), lesson.rows)):
-                of_rest = self._in_blocks(lesson.stack.scores, batch[rest])
+            if len(rest := np.setdiff1d(np.arange(len(batch)), batch_fit.rows)):
+                of_rest = self._in_blocks(batch_fit.stack.scores, batch[rest])
                 outputs[rest] = blend(first_scores[rest], of_rest, weight)
-            replaced = self._recalibrate(lesson)
+            replaced = self._recalibrate(batch_fit)
         details = self._read_outputs(outputs, batch) | {"similar": similar}
-        answers = self._answer_batch(details, first_details, outputs, lesson, false_discovery_rate)
-        stack, is_shifted = (lesson.stack, lesson.problem.is_cautious) if lesson else (None, False)
+        answers = self._answer_batch(
+            details, first_details, outputs, batch_fit, false_discovery_rate
+        )
+        stack, is_shifted = (
+            (batch_fit.stack, batch_fit.problem.is_cautious) if batch_fit else (None, False)
+        )
         self.adaptation_ = Adaptation(
             stack, weight, answers, details.get("novelty"), is_shifted, replaced
         )
         self._batch_details = details
 
-    def _study(self, batch: Bags, first_scores: Floats) -> Lesson | None:
+    def _fit_batch(self, batch: Bags, first_scores: Floats) -> BatchFit | None:
         """Learn from the batch, unless it has too few new bags or would mislead."""
-        old, of_batch = self.retained_, Identities.of(batch)
-        rows = self._rows_to_learn(of_batch)
+        identities = Identities.of(batch)
+        rows = self._rows_to_learn(identities)
         if len(rows) < FEWEST_LEARNED or self._would_mislead(batch):
             return None
-        n_classes, everyone = len(self.classes_), np.arange(len(old.codes))
-        strata = np.append(old.codes, np.full(len(rows), n_classes))
-        weights = np.append(old.weights / old.weights.mean(), np.ones(len(rows)))
-        targets = Targets(np.eye(n_classes + 1)[strata], strata, weights, weights)
         learned = batch if len(rows) == len(batch) else batch[rows]
-        identities = old.identities.followed_by(of_batch[rows])
+        training, learners, kernel = self._join_batch(learned, identities[rows])
+        old = self.retained_
+        assert old.held_out is not None
+        first = [np.vstack([each, first_scores[rows]]) for each in old.held_out[[0, -1]]]
+        final, positions = self._final_scores(first[0], training.sizes), np.arange(len(kernel))
+        at_new_site = is_unseen(training.identities.sites, old.identities.sites)
+        at_new_site &= positions >= len(old.codes)
+        problem = BatchProblem(
+            training=training,
+            kernel=kernel,
+            codes=old.codes,
+            first_scores=final,
+            first_novelty=self._first_novelty(final, at_new_site),
+            is_reference=np.isin(positions, calibrating(old.reserved)),
+            at_new_site=at_new_site,
+        )
+        problem = replace(problem, is_cautious=self._seeks_new_classes and _may_be_sites(problem))
+        return BatchFit(rows, problem, *self._self_train(problem, first, learners))
+
+    def _join_batch(
+        self, batch: Bags, identities: Identities
+    ) -> tuple[Training, Sequence[Learner], Floats]:
+        """Prepare fits on the training bags and the batch. Also returns one kernel over both."""
+        old, n_classes = self.retained_, len(self.classes_)
+        strata = np.append(old.codes, np.full(len(batch), n_classes))
+        weights = np.append(old.weights / old.weights.mean(), np.ones(len(batch)))
+        targets = Targets(np.eye(n_classes + 1)[strata], strata, weights, weights)
+        everyone, identities = np.arange(len(old.codes)), old.identities.followed_by(identities)
         training, learners = self._training_with(
-            everyone, learned, identities, targets, CLASS_LEARNERS, calibrates=False
+            everyone, batch, identities, targets, CLASS_LEARNERS, calibrates=False
         )
         training = replace(training, holds_out_classes=False, keeps_summaries=False)
+        # The bank needs no labels, so every round shares it.
         bank, kernel = (
             BagKernels.embed(training) if old.bags else self._kernels().embed_further(training)
         )
@@ -189,33 +217,8 @@ class AdaptableHead(UpdatableHead):
             for each in learners
         ]
         mixture = (self._kernels().kernel_weights + 1 / len(bank.bandwidths)) / 2
-        assert old.held_out is not None
-        first = [np.vstack([each, first_scores[rows]]) for each in old.held_out[[0, -1]]]
-        at_new_site = is_unseen(identities.sites, old.identities.sites) & (strata == n_classes)
-        final = self._final_scores(first[0], training.sizes)
-        problem = BatchProblem(
-            training=training,
-            kernel=reduce(
-                np.add, (weight * kernel(k) for k, weight in enumerate(mixture.tolist()))
-            ),
-            codes=old.codes,
-            first_scores=final,
-            first_novelty=self._first_novelty(final, at_new_site),
-            is_reference=np.isin(np.arange(len(strata)), calibrating(old.reserved)),
-            at_new_site=at_new_site,
-        )
-        if self._seeks_new_classes and problem.is_shifted():
-            warn(
-                "Even the batch's most typical bags differ from the training bags, as if they came "
-                "from a new site or scanner. The model could mistake that for a new class, so it "
-                "calls a bag novel only if it also looks novel alone. If the bags have sites, give "
-                "them for the training bags and the batch (`site_column`); for a single new site, "
-                "try `remove_shift`."
-            )
-            problem = replace(problem, is_cautious=True)
-        elif self._seeks_new_classes and problem.sites_explain_the_novelty():
-            problem = replace(problem, is_cautious=True)
-        return Lesson(rows, problem, *self._self_train(problem, first, learners))
+        parts = (weight * kernel(k) for k, weight in enumerate(mixture.tolist()))
+        return training, learners, reduce(np.add, parts)
 
     def _would_mislead(self, batch: Bags) -> bool:
         """A model that must name a class would only grow sure of its errors on such a batch."""
@@ -303,7 +306,7 @@ class AdaptableHead(UpdatableHead):
     def _first_novelty(self, class_scores: Floats, at_new_site: Mask) -> Floats:
         return 1 - class_scores.max(axis=1)
 
-    def _recalibrate(self, lesson: Lesson) -> dict[str, Any]:
+    def _recalibrate(self, batch_fit: BatchFit) -> dict[str, Any]:
         """Set attributes anew for the adapted scores, and return their earlier values."""
         return {}
 
@@ -312,8 +315,21 @@ class AdaptableHead(UpdatableHead):
         details: Columns,
         first_details: Columns,
         outputs: Floats,
-        lesson: Lesson | None,
+        batch_fit: BatchFit | None,
         false_discovery_rate: float | None,
     ) -> NDArray[Any]:
         """Return the batch's answers. It may also change their `details` to agree with them."""
         return np.asarray(self.classes_[details["class_scores"].argmax(axis=1)])
+
+
+def _may_be_sites(problem: BatchProblem) -> bool:
+    """Tell whether new sites, named or not, could account for what is new in the batch."""
+    if not problem.is_shifted():
+        return problem.sites_explain_the_novelty()
+    warn(
+        "Even the batch's most typical bags differ from the training bags, as if they came from a "
+        "new site or scanner. The model could mistake that for a new class, so it calls a bag "
+        "novel only if it also looks novel alone. If the bags have sites, give them for the "
+        "training bags and the batch (`site_column`); for a single new site, try `remove_shift`."
+    )
+    return True

@@ -94,7 +94,7 @@ class ClassHead(Head, ClassEstimator):
             checked = self._start_fit(bags, groups)
             labelled, given, weights, unlabelled = self._weighed(checked, y, sample_weight)
             self.n_bags_seen_ = len(labelled)
-            self._learn(*self._affordable(labelled, self._targets(given, weights)))
+            self._learn(*self._subsample(labelled, self._targets(given, weights)))
             if len(unlabelled):
                 self._learn_from_unlabelled(unlabelled)
         return self

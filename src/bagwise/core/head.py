@@ -235,7 +235,7 @@ class Head(BagEstimator):
         )
         return stack, held_out
 
-    def _affordable(self, bags: Bags, targets: Targets) -> tuple[Bags, Targets]:
+    def _subsample(self, bags: Bags, targets: Targets) -> tuple[Bags, Targets]:
         """Thin very many bags to a sample that spares rare labels."""
         rows, weights = affordable_sample(targets.strata, targets.weights, self.random_state)
         if len(rows) == len(bags):

@@ -56,7 +56,7 @@ def least_squares_weights(scores: Sequence[Floats], training: Training, rows: Po
     """Return non-negative weights that sum to 1."""
     triangle: Any = np.zeros((1, len(scores) + 1))  # the same problem in a few rows
     for run in row_runs(len(rows), _SCORES_AT_ONCE // training.targets.shape[1]):
-        own, targets = rows[run], _judged(training)[rows[run]]
+        own, targets = rows[run], _mixing_targets(training)[rows[run]]
         # With a single family held out, every score is 0 but for rounding, which must not count.
         more = np.dstack([*(each[own].astype(float).round(6) for each in scores), targets])
         more *= np.sqrt(training.weights[own])[:, None, None]
@@ -88,7 +88,7 @@ def cautious_weights(
     steady = [scores[position] for position in np.flatnonzero(~is_flexible).tolist()]
     of_steady[~is_flexible] = least_squares_weights(steady, training, rows)
     before, after = (
-        errors(weighted_sum(scores, weights)[rows], _judged(training)[rows])
+        errors(weighted_sum(scores, weights)[rows], _mixing_targets(training)[rows])
         for weights in (of_steady, of_all)
     )
     gains = training.weights[rows] * (before - after)
@@ -107,7 +107,7 @@ def mix_cautiously(
     return Mixture(weights, weights, held_out)
 
 
-def _judged(training: Training) -> Floats:
+def _mixing_targets(training: Training) -> Floats:
     return training.targets if training.judged_targets is None else training.judged_targets
 
 

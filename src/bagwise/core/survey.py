@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from bagwise._arrays.types import Codes, Floats, Mask, Positions
-from bagwise._splitting.folds import turns_within
+from bagwise._splitting.folds import shuffled_ranks
 from bagwise._splitting.identity import Hashes, Identities, hash_bags
 from bagwise._splitting.usual_bags import UsualBags, measured_bags, rough_means
 from bagwise.bags import Bags
@@ -52,7 +52,7 @@ def fit_reduction(bags: Bags, strata: Codes, reserved: Mask, rng: np.random.Gene
     is_wide, is_long = width < bags.n_features, bags.sizes.max() > size
     if not (is_wide or is_long):
         return Reduction()
-    order = np.lexsort((turns_within(2 * strata + reserved, rng), reserved))[: np.sum(~reserved)]
+    order = np.lexsort((shuffled_ranks(2 * strata + reserved, rng), reserved))[: np.sum(~reserved)]
     affordable = int(np.searchsorted(bags.sizes[order].cumsum(), _PILOT_READS))
     chosen = np.sort(order[: int(np.clip(affordable, _PILOT_BAGS, _PILOT_INSTANCES // 4))])
     counts = np.minimum(bags.sizes[chosen], _PILOT_INSTANCES // len(chosen))
@@ -94,7 +94,7 @@ def survey(bags: Bags, reduction: Reduction, probes: Probes, *, pools: bool) -> 
 
 def _pilot(block: Bags, counts: Positions, seeds: Positions) -> tuple[Floats, Floats]:
     rng, owners = np.random.default_rng(seeds[0]), block.bag_index
-    rows = np.flatnonzero(turns_within(owners, rng) < counts[owners])
+    rows = np.flatnonzero(shuffled_ranks(owners, rng) < counts[owners])
     return block.instances[rows], pool_bags(block, ["mean"])
 
 

@@ -51,7 +51,7 @@ class TargetHead(Head):
                 warn(f"{np.sum(~known)} of {len(known)} bags have no target and were left out.")
                 checked, labels = checked[known], labels[known]
             require_values(checked.covariates, checked.ids)
-            self._learn(*self._affordable(checked, self._targets(labels, checked)))
+            self._learn(*self._subsample(checked, self._targets(labels, checked)))
         return self
 
     def _read_labels(self, y: Any, bags: Bags) -> NDArray[Any]:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from bagwise._arrays.types import Codes, Floats, Mask, Positions
-from bagwise._splitting.folds import number_families, turns_within
+from bagwise._splitting.folds import number_families, shuffled_ranks
 from bagwise.bags import Bags
 from bagwise.embedding.sample import Sample
 from bagwise.parameters import BOOLEAN, one_of, whole_number
@@ -98,7 +98,7 @@ def reserve(bags: Bags, strata: Codes, rng: np.random.Generator, *, always: bool
     """Mark every third group of each stratum, if there are groups enough to spare them."""
     group_of = np.arange(len(bags)) if bags.groups is None else number_families(bags.groups)
     firsts = np.unique(group_of, return_index=True)[1]
-    is_third = turns_within(strata[firsts], rng) % _RESERVE_ONE_IN == _RESERVE_ONE_IN - 1
+    is_third = shuffled_ranks(strata[firsts], rng) % _RESERVE_ONE_IN == _RESERVE_ONE_IN - 1
     return is_third[group_of] & (always or len(firsts) >= _FAMILIES_TO_RESERVE)
 
 
@@ -108,6 +108,6 @@ def _choose_anchors(
     """Draw bags not reserved: a quarter evenly, the rest by the root of each stratum's size."""
     candidates = np.flatnonzero(~reserved)
     own = strata[candidates]
-    turns = turns_within(own, rng) - n_anchors // (4 * len(np.unique(own)))
-    order = np.argsort(turns / np.sqrt(np.bincount(own)[own]), kind="stable")
+    ranks = shuffled_ranks(own, rng) - n_anchors // (4 * len(np.unique(own)))
+    order = np.argsort(ranks / np.sqrt(np.bincount(own)[own]), kind="stable")
     return np.sort(candidates[order[:n_anchors]])

@@ -74,7 +74,9 @@ class Sampler:
         quotas = _share_out(self.size - self.n_outliers, counts)
         # Within a cluster, take instances at even steps from the farthest to the nearest.
         steps = np.repeat(counts / np.maximum(quotas, 1), quotas)
-        places = np.repeat(counts.cumsum() - counts, quotas) + (_turns(quotas) + 0.5) * steps
+        places = (
+            np.repeat(counts.cumsum() - counts, quotas) + (_ranks_in_runs(quotas) + 0.5) * steps
+        )
         rows = np.append(outliers, rest[places.astype(np.int64)])
         return rows, np.append(np.ones(len(outliers)), steps) / len(clusters)
 
@@ -83,10 +85,10 @@ def _share_out(total: int, counts: Positions) -> Positions:
     """Divide `total` places by the square roots of `counts`: at least one, at most the count."""
     most = np.minimum(counts, total)
     owners = np.repeat(np.arange(len(counts)), most)
-    winners = np.argsort(_turns(most) / np.sqrt(counts[owners]), kind="stable")[:total]
+    winners = np.argsort(_ranks_in_runs(most) / np.sqrt(counts[owners]), kind="stable")[:total]
     return np.bincount(owners[winners], minlength=len(counts))
 
 
-def _turns(counts: Positions) -> Positions:
+def _ranks_in_runs(counts: Positions) -> Positions:
     """Count from 0 up to each of `counts` in turn."""
     return np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)

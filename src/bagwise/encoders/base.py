@@ -22,7 +22,7 @@ from bagwise._runtime.workers import run_tasks
 from bagwise.bags import Bags
 from bagwise.encoders.cache import Extract, FeatureCache, cache_folder
 from bagwise.encoders.files import Kind, UnusableFile, find_files, refuse_all
-from bagwise.encoders.originals import Original, remember_originals, with_marks
+from bagwise.encoders.originals import Original, remember_originals, with_digests
 from bagwise.encoders.reduction import fit_projection, projection_folds
 from bagwise.encoders.splits import bag_keys
 from bagwise.parameters import Rule, check_parameters
@@ -287,7 +287,7 @@ class Encoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         )
         given = [Path(each) if self._is_path(each) else each for each in inputs.values()]
         remember_originals(bags, given)
-        return with_marks(bags)
+        return with_digests(bags)
 
     def _learn(self, instances: NDArray[Any], folds: NDArray[Any]) -> NDArray[Any]:
         self.mean_ = instances.mean(axis=0, dtype=np.float64).astype(np.float32)

@@ -52,21 +52,21 @@ def content_key(original: Original) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:_KEY_DIGITS]
 
 
-def mark_of(bag_id: str, original: Original) -> str:
+def digest_of(bag_id: str, original: Original) -> str:
     """Return a short digest of a bag's name together with its content."""
     named = f"{bag_id}\n{content_key(original)}".encode(errors="replace")
     return hashlib.sha256(named).hexdigest()[:_DIGEST_DIGITS]
 
 
-def with_marks(bags: Bags) -> Bags:
-    """Put the `mark_of` each bag into the provenance, if the originals are known.
+def with_digests(bags: Bags) -> Bags:
+    """Put the `digest_of` each bag into the provenance, if the originals are known.
 
     A model stores these digests, by which a page tells its training files from newer ones that
     have the same names.
     """
     if not (originals := originals_of(bags)):
         return bags
-    digests = " ".join(map(mark_of, bags.ids.tolist(), originals))
+    digests = " ".join(map(digest_of, bags.ids.tolist(), originals))
     return bags.replace(provenance=bags.provenance | {"original_marks": digests})
 
 

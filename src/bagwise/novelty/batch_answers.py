@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from bagwise._arrays.labels import NOVEL, decode_predictions
 from bagwise._arrays.types import Columns, Floats, Mask
 from bagwise.core.adaptation import NEW_WEIGHT
-from bagwise.core.adapting import Lesson
+from bagwise.core.adapting import BatchFit
 from bagwise.core.conformal import Conformal
 from bagwise.novelty.automatic_rate import HIGHEST_AUTOMATIC_RATE
 from bagwise.novelty.open_set_head import HIGHEST_THRESHOLD, OpenSetHead
@@ -31,10 +31,10 @@ class BatchAnswering(OpenSetHead):
     def _first_novelty(self, class_scores: Floats, at_new_site: Mask) -> Floats:
         return self._allow_for_sites(1 - class_scores.max(axis=1), at_new_site)
 
-    def _recalibrate(self, lesson: Lesson) -> dict[str, Any]:
+    def _recalibrate(self, batch_fit: BatchFit) -> dict[str, Any]:
         earlier = {name: getattr(self, name) for name in ("calibration_", "site_allowance_")}
-        problem, highest = lesson.problem, HIGHEST_THRESHOLD + NEW_WEIGHT
-        usual, without_site = self._novelties(lesson.held_out, problem.training)
+        problem, highest = batch_fit.problem, HIGHEST_THRESHOLD + NEW_WEIGHT
+        usual, without_site = self._novelties(batch_fit.held_out, problem.training)
         rows, families = problem.is_reference, problem.training.plan.families
         n_bags = self.calibration_.n_training_bags
         self.calibration_ = Conformal.fit(usual[rows], families[rows], n_bags, highest)
@@ -48,7 +48,7 @@ class BatchAnswering(OpenSetHead):
         details: Columns,
         first_details: Columns,
         outputs: Floats,
-        lesson: Lesson | None,
+        batch_fit: BatchFit | None,
         false_discovery_rate: float | None,
     ) -> NDArray[Any]:
         codes, rate = details["class_scores"].argmax(axis=1), self._promised_rate()
@@ -56,15 +56,15 @@ class BatchAnswering(OpenSetHead):
         details["pvalue"] = first_details["pvalue"].copy()
         # Later rounds train on their own predictions. So only the first round's scores give valid
         # p-values, and only if the batch is not shifted.
-        if lesson and not (problem := lesson.problem).is_cautious:
+        if batch_fit and not (problem := batch_fit.problem).is_cautious:
             first_scores = problem.contrast[problem.in_batch]
-            details["pvalue"][lesson.rows] = problem.pvalues(
-                problem.contrast, first_scores, codes[lesson.rows]
+            details["pvalue"][batch_fit.rows] = problem.pvalues(
+                problem.contrast, first_scores, codes[batch_fit.rows]
             )
         if false_discovery_rate:
             is_novel = self.control_false_discoveries(details["pvalue"], false_discovery_rate)
-        elif lesson:
-            held_out = self._novelties(lesson.held_out, problem.training)[0]
+        elif batch_fit:
+            held_out = self._novelties(batch_fit.held_out, problem.training)[0]
             pvalues = problem.pvalues(held_out, details["novelty"], codes)
             is_novel_alone = first_details["pvalue"] <= rate
             highest_rate = HIGHEST_AUTOMATIC_RATE if self.false_novel_rate == "auto" else rate
@@ -74,7 +74,7 @@ class BatchAnswering(OpenSetHead):
             # With so few labels, self-training drifts; only the first p-values keep the rate.
             if len(problem.codes) < _FEW_BAGS_PER_CLASS * len(self.classes_):
                 is_novel &= is_far | (details["pvalue"] <= highest_rate)
-            is_novel[lesson.rows] |= is_novel_alone[lesson.rows] & problem.has_no_other_site
+            is_novel[batch_fit.rows] |= is_novel_alone[batch_fit.rows] & problem.has_no_other_site
             is_novel &= is_novel_alone | is_far | (not problem.is_cautious)
         else:
             is_novel = details["novelty"] > self.threshold_

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from bagwise._arrays.labels import join_labels
 from bagwise._arrays.types import Codes, Mask
 from bagwise._runtime.stored import stored
-from bagwise._splitting.identity import Identities, disguised
+from bagwise._splitting.identity import Identities, hash_names
 from bagwise.bags import Bags
 from bagwise.classify.key_instances import sample_rows
 
@@ -39,7 +39,7 @@ class KeptBags:
         ):
             return None
         is_kept = balanced_sample(codes, most, rng)
-        groups = None if bags.groups is None else disguised(bags.groups, len(bags))[is_kept]
+        groups = None if bags.groups is None else hash_names(bags.groups, len(bags))[is_kept]
         kept = bags[is_kept].replace(origins=None, encoder=None, groups=groups, sites=None)
         return cls(kept.with_instances(kept.instances.copy()), codes[is_kept])
 

@@ -344,7 +344,7 @@ class MIENMetric(MovableThreshold, KeepsInstances):
         self.instance_weights_, self.objective_history_ = learned.member_weights, learned.history
         self.kept_bags_ = KeptBags.within_budget(bags, codes, rng)
         self._check_collapse(learned.distances.T, codes)
-        self._check_promise()
+        self._check_false_novel_rate()
 
     def _learn_and_calibrate(
         self, learn: Callable[[Mask], LearnedMetric], pairs: TrainingPairs, codes: Codes

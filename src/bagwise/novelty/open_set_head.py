@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bagwise._arrays.types import Codes, Columns, Floats, Mask, Positions
 from bagwise._runtime.messages import warn
-from bagwise._splitting.identity import disguised
+from bagwise._splitting.identity import hash_names
 from bagwise.bags import Bags
 from bagwise.core.adaptation import NEW_WEIGHT
 from bagwise.core.adapting import AdaptableHead
@@ -59,7 +59,7 @@ class OpenSetHead(AdaptableHead, MovableThreshold):
         -------
         ndarray of bool of shape (n_bags,)
         """
-        sites = disguised(bags.sites if isinstance(bags, Bags) else None, len(bags))
+        sites = hash_names(bags.sites if isinstance(bags, Bags) else None, len(bags))
         return is_unseen(sites, self.retained_.identities.sites)
 
     def _calibrate(self, training: Training, held_out: HeldOut, targets: Targets) -> None:
@@ -80,7 +80,7 @@ class OpenSetHead(AdaptableHead, MovableThreshold):
             lowest = (1 - self.threshold_) / self.size_gains_.at(training.sizes)
             self._meet_sensitivity(scaled.bags, training, lowest)
             self._set_threshold(training, held_out)
-        self._check_promise()
+        self._check_false_novel_rate()
         self._fit_class_errors(training, held_out)
         is_novel = (
             1 - self._final_scores(held_out.bags, training.sizes).max(axis=1) > self.threshold_
@@ -133,7 +133,7 @@ class OpenSetHead(AdaptableHead, MovableThreshold):
                 "called novel."
             )
 
-    def _check_promise(self) -> None:
+    def _check_false_novel_rate(self) -> None:
         """Raise if the rate cannot be kept, and warn where far bags alone decide the threshold."""
         expected = self.expected_false_novel_rate_
         rate = HIGHEST_AUTOMATIC_RATE if self.false_novel_rate == "auto" else self.false_novel_rate

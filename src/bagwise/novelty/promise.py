@@ -48,7 +48,7 @@ class MovableThreshold(OpenSetEstimator):
         """
         with self._all_or_nothing():
             self.false_novel_rate = rate
-            self._check_promise()
+            self._check_false_novel_rate()
         return self
 
     @available_if(lambda model: vars(model).get("calibration_", True) is not None)
@@ -107,6 +107,6 @@ class MovableThreshold(OpenSetEstimator):
             return details
         return details | {"pvalue": self.calibration_.pvalues(details["novelty"])}
 
-    def _check_promise(self) -> None:
+    def _check_false_novel_rate(self) -> None:
         """Raise if the rate that was asked for cannot be kept."""
         _ = self.threshold_

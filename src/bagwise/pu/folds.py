@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from bagwise._arrays.types import Codes, Mask
-from bagwise._splitting.folds import NEVER_HELD_OUT, deal_sides
+from bagwise._splitting.folds import NEVER_HELD_OUT, deal_pu_folds
 from bagwise._splitting.identity import families_of
 from bagwise.bags import Bags
 
@@ -35,7 +35,7 @@ class Folds:
         """Deal the families with a labelled bag into `n_folds` folds, and the others likewise."""
         families = families_of(bags)
         return cls(
-            is_labelled, families, deal_sides(is_labelled, families, n_folds, rng, apart=False)
+            is_labelled, families, deal_pu_folds(is_labelled, families, n_folds, rng, apart=False)
         )
 
     @property

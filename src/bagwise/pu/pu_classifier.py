@@ -11,7 +11,7 @@ from scipy.special import expit, log_expit
 from sklearn.metrics import roc_auc_score
 
 from bagwise._arrays.covariates import require_values
-from bagwise._arrays.labels import as_labels, encode_marks
+from bagwise._arrays.labels import as_labels, encode_pu_labels
 from bagwise._arrays.types import Codes, Columns, Floats, Mask, Positions
 from bagwise._runtime.stored import stored
 from bagwise._splitting.folds import thin_strata
@@ -165,7 +165,7 @@ class PUClassifier(Head, HeldOutPUEstimator):
         with self._all_or_nothing():
             checked = self._start_fit(bags, groups)
             require_values(checked.covariates, checked.ids)
-            self.classes_, is_labelled = encode_marks(as_labels(y, len(checked)))
+            self.classes_, is_labelled = encode_pu_labels(as_labels(y, len(checked)))
             self.positive_label_ = "positive"
             self._learn(checked, _targets(is_labelled, as_negatives(negatives, is_labelled)))
         return self

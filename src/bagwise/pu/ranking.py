@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 from sklearn.preprocessing import StandardScaler, normalize
 
-from bagwise._arrays.labels import as_labels, encode_marks
+from bagwise._arrays.labels import as_labels, encode_pu_labels
 from bagwise._arrays.types import Codes, Columns, Floats, Mask
 from bagwise.bags import Bags, as_bags
 from bagwise.embedding.pooling import pool_bags
@@ -124,7 +124,7 @@ def rank_unlabelled(
     if prior is not None and not SHARE.accepts(prior):
         raise ValueError(f"`prior` must be {SHARE.wording}, not {prior!r}.")
     checked = as_bags(bags)
-    _, is_labelled = encode_marks(as_labels(y, len(checked)))
+    _, is_labelled = encode_pu_labels(as_labels(y, len(checked)))
     rejected = as_negatives(negatives, is_labelled)
     model = PUClassifier(random_state=random_state) if estimator is None else clone(estimator)
     if isinstance(model, HeldOutPUEstimator):

@@ -11,7 +11,7 @@ import numpy as np
 from bagwise._arrays.types import Columns
 from bagwise.bags import Bags
 from bagwise.base import Ability
-from bagwise.encoders.originals import Original, mark_of, originals_of
+from bagwise.encoders.originals import Original, digest_of, originals_of
 from bagwise.report import heat_maps
 from bagwise.report.answers import percent
 from bagwise.report.evidence import Evidence, evidence_for, plain_view
@@ -80,7 +80,7 @@ class Gallery:
             marks = getattr(self.model, "provenance_", {}).get("original_marks")
             views = {
                 name: plain_view(files[name], self.model.encoder_)
-                if marks is None or mark_of(name, files[name]) in marks
+                if marks is None or digest_of(name, files[name]) in marks
                 else _CHANGED
                 for name in ids
                 if name in files

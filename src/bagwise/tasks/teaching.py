@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bagwise._runtime.messages import BagwiseWarning
 from bagwise.bags import Bags
 from bagwise.base import Ability
-from bagwise.encoders.originals import with_marks
+from bagwise.encoders.originals import with_digests
 
 WITHDRAWN = "(withdrawn)"
 """The label of a bag that the model is to forget, if it holds it."""
@@ -27,7 +27,7 @@ def teach(model: Any, bags: Bags, labels: NDArray[Any], sources: Iterable[Path])
     later = [*known.get("later_sources", []), *(str(path.resolve()) for path in sources)]
     noted: dict[str, Any] = {"later_sources": list(dict.fromkeys(later))}
     if "original_marks" in known:
-        added = with_marks(bags).provenance.get("original_marks", "")
+        added = with_digests(bags).provenance.get("original_marks", "")
         marks = f"{known['original_marks']} {added}"
         noted["original_marks"] = " ".join(dict.fromkeys(marks.split()))
     model.provenance_ = known | noted

@@ -86,7 +86,7 @@ class BestInstance(Member):
             return None
         bags, rng, found = sides.training.bags.sample.bags, sides.training.rng(), []
         for is_positive in sides.is_positive.T:
-            chosen = [_some(side, sides, rng) for side in (is_positive, ~is_positive)]
+            chosen = [_choose_bags(side, sides, rng) for side in (is_positive, ~is_positive)]
             positions = np.concatenate(chosen)
             found.append(learn(bags[positions], len(chosen[0]), sides.trains[:, positions]))
         landmarks = np.vstack([each.features.landmarks for each in found])
@@ -111,7 +111,7 @@ def _best(features: InstanceFeatures, coefs: Floats, block: ReducedBags) -> Floa
     return features.best(coefs, block.sample.bags)
 
 
-def _some(side: Mask, sides: Sides, rng: np.random.Generator) -> Positions:
+def _choose_bags(side: Mask, sides: Sides, rng: np.random.Generator) -> Positions:
     """Choose the bags of one side to learn from. They stay whole, or a rare key might be lost."""
     candidates = np.flatnonzero(side)
     keys = rng.exponential(size=len(candidates)) / sides.training.weights[candidates]

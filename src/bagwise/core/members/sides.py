@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from bagwise._arrays.types import Codes, Floats, Mask, Positions
-from bagwise._splitting.folds import deal_sides, thin_strata
+from bagwise._splitting.folds import deal_pu_folds, thin_strata
 from bagwise.core.held_out import HeldOut
 from bagwise.core.training import Training
 from bagwise.embedding.reduction import ReducedBags
@@ -44,7 +44,7 @@ class Sides:
         """Deal the folds. Every member gets the same ones."""
         rng, families = training.rng(), training.plan.families
         is_positive = training.targets > np.nanmean(training.targets, axis=0)
-        folds = deal_sides(is_positive[:, -1], families, _FOLDS_PER_SIDE, rng, apart=True)
+        folds = deal_pu_folds(is_positive[:, -1], families, _FOLDS_PER_SIDE, rng, apart=True)
         trains = folds != np.arange(folds.max() + 2)[:, None]
         rows, weights = thin_strata(training.strata, training.weights, _MOST_BAGS, rng)
         return cls(training, is_positive, folds, trains, rows, weights)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bagwise._splitting.identity import Identities, disguised
+from bagwise._splitting.identity import Identities, hash_names
 from bagwise.bags import Bags
 from bagwise.persistence.tree import Fields, Node, Step
 
@@ -66,7 +66,7 @@ def _open_set(fields: Fields) -> None:
     hashes = ("fingerprints", "exact_hashes", "ties")
     identities = {
         "ids": roster["ids"],
-        "groups": disguised(roster["groups"], len(roster["ids"])),
+        "groups": hash_names(roster["groups"], len(roster["ids"])),
         "has_byte_hashes": not bags,
     }
     identities |= dict.fromkeys(hashes, roster["digests"])
