@@ -1,5 +1,6 @@
 """Wide, long bags: what the reduction keeps, and how often a bag is read."""
 
+import tracemalloc
 from collections import Counter
 from functools import partial
 
@@ -65,6 +66,16 @@ def test_a_sample_keeps_unseen_keys_the_mean_and_the_shares(reduction):
     # A share that no mean fixes: of the instances above a bag's median on the first axis.
     above = sample.bags.instances[:, 0] > np.repeat(np.median(whole, axis=1)[:, 0], 256)
     np.testing.assert_allclose(sample.means(above.astype(float)), 0.5, atol=0.06)
+
+
+def test_sampling_narrow_bags_takes_memory_in_proportion_to_them():
+    X = np.random.default_rng(0).normal(size=(4, 50_000, 4)).astype(np.float32)
+    reduce = reduction_for(X).reduce
+    tracemalloc.start()
+    reduce(Bags(X))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * X.nbytes
 
 
 def test_a_sample_does_not_depend_on_the_order_or_on_other_bags():

@@ -127,9 +127,12 @@ class BatchProblem:
                 aucs.append((ranks[sides[0]].mean() - ranks[sides[1]].mean()) / len(ranks) + 0.5)
                 counts.append(n_batch * n_training / (n_batch + n_training))
         if sum(counts) < _FEWEST_TYPICAL:
-            # This test cannot tell a shift from a faint new class, so it is only the last resort.
+            # This test cannot tell a shift from a faint new class, so it is only a last resort.
             pvalues = self.pvalues(self.first_novelty, self.first_novelty, classes)
-            return known_bags_look_odd(pvalues[self.in_batch])
+            if known_bags_look_odd(pvalues[self.in_batch]):
+                return True
+        if not aucs:
+            return False
         auc = np.average(aucs, weights=counts)
         return bool(auc > _SHIFTED_AUC and (auc - 0.5) * np.sqrt(12 * sum(counts)) > _SHIFTED_Z)
 

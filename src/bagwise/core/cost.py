@@ -10,6 +10,7 @@ from bagwise.bags import BLOCK_VALUES, Bags
 from bagwise.core.survey import reduced_shape
 from bagwise.core.training import Training
 from bagwise.embedding import plan
+from bagwise.embedding.reduction import Reduction
 from bagwise.limits import announce_duration, check_memory
 
 MOST_BAGS = 50_000
@@ -18,10 +19,13 @@ _KEY_ROWS, _SAMPLE_ROWS = 40_000, 8192
 _VALUES_WORTH_THREADS = 2**16
 
 
-def check_cost(bags: Bags, n_landmarks: int, n_outputs: int, *, pools: bool) -> None:
+def check_cost(
+    bags: Bags, n_landmarks: int, n_outputs: int, *, pools: bool, reduction: Reduction | None = None
+) -> None:
     """Refuse a fit that needs too much memory beside the bags, and announce one of hours.
 
-    The factors come from the peaks that benchmarks/scale.py measures.
+    An update gives the `reduction` of the first fit. The factors come from the peaks that
+    benchmarks/scale.py measures.
     """
     n_bags, n_rows, width = len(bags), bags.n_instances, bags.n_features
     largest_block = min(n_rows * width, max(BLOCK_VALUES, int(bags.sizes.max(initial=0)) * width))
@@ -35,6 +39,11 @@ def check_cost(bags: Bags, n_landmarks: int, n_outputs: int, *, pools: bool) -> 
         n_bytes += 16 * _SAMPLE_ROWS * width  # the pilot
         size, width = reduced_shape(bags)
         n_rows = int(np.minimum(bags.sizes, size).sum())
+    if reduction:
+        n_rows, width = (
+            int(reduction.sample_sizes(bags.sizes).sum()),
+            reduction.width(bags.n_features),
+        )
     n_bytes += min(n_rows, _KEY_ROWS) * (12 * width + 2500) + 20 * min(n_rows, _SAMPLE_ROWS) * width
     if n_landmarks:
         n_bytes += (8 * width + 30) * n_rows + (16 * n_bags + 100 * n_landmarks) * n_landmarks

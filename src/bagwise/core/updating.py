@@ -217,7 +217,8 @@ class UpdatableHead(ClassHead):
         usual = plan.count_landmarks(added, self.landmarks) or plan.N_LANDMARKS
         n_landmarks = int(np.ceil(max(new_strata, len(added) / len(strata)) * usual * calibrates))
         if len(added):
-            check_cost(added, max(n_landmarks, 1), len(self.classes_), pools=pools)
+            n_outputs, reduction = len(self.classes_), self.stack_.reduction
+            check_cost(added, max(n_landmarks, 1), n_outputs, pools=pools, reduction=reduction)
         reserved = plan.reserve(added, strata[n_old:], rng, always=True)
         reserved = (
             np.append(old.reserved[staying], reserved & old.reserved[staying].any()) & calibrates

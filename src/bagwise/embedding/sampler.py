@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from bagwise._arrays.runs import row_runs
 from bagwise._arrays.types import Codes, Floats, Positions
 from bagwise._runtime.devices import Array, like, namespace, to_host
 from bagwise._runtime.stored import stored
@@ -14,6 +15,7 @@ from bagwise.solvers.kmeans import kmeans
 _INSTANCES_PER_CLUSTER = 4  # of a bag's sample
 _OUTLIER_SHARE = 0.25
 _LLOYD_ROUNDS = 5
+_AFFINITIES_AT_ONCE = 2**19
 
 
 @stored("Sampler", "scaler centres radii size n_outliers")
@@ -49,9 +51,9 @@ class Sampler:
         """Return each instance's cluster, and its squared distance in units of that one's own."""
         points = self.scaler.transform_instances(instances)
         xp, centres = namespace(points), like(self.centres, points)
-        affinity = points @ centres.T
-        affinity -= xp.linalg.vecdot(centres, centres) / 2
-        clusters = affinity.argmax(1)
+        halves = xp.linalg.vecdot(centres, centres) / 2
+        runs = row_runs(len(points), _AFFINITIES_AT_ONCE // len(centres))
+        clusters = xp.concat([(points[run] @ centres.T - halves).argmax(1) for run in runs])
         points -= centres[clusters]
         clusters, squared = to_host(clusters), to_host(xp.linalg.vecdot(points, points))
         return clusters, squared / self.radii[clusters]
