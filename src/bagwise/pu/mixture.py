@@ -25,6 +25,7 @@ _FAVOURS_WITH_REJECTIONS = {"chamfer ridge": 5.0, "bag means": 5.0}
 _SATURATING_T, _LEAST_IMPORTANCE = 6.0, 0.4
 _CLEAR_LEAD, _WEIGHT_WHEN_LEADING = 3.0, 15.0
 _NEGLIGIBLE = 0.02
+_KEY_SEARCH_EXPLAINS = 0.3
 
 
 def member_importances(training: Training, fits: Mapping[Learner, Fit]) -> Floats:
@@ -53,11 +54,13 @@ def mix_by_importance(
 ) -> Mixture:
     """Put the members on one scale, and their sum on that of the labels, as covariates need."""
     parts, labels = [fit.held_out for fit in fits.values()], training.targets[:, 0]
-    weights = importances / np.array([spread(part.bags[labels == 0]) for part in parts])
-    scores = weighted_sum([part.bags[:, 0] for part in parts], weights)
+    scales = 1 / np.array([spread(part.bags[labels == 0]) for part in parts])
+    scores = weighted_sum([part.bags[:, 0] for part in parts], importances * scales)
     (variance, covariance), _ = np.cov(scores, labels, ddof=0, aweights=training.weights)
-    weights *= max(covariance / (variance + 1e-9), 1e-3)
-    # The chamfer ridge judges whole bags, and points at keys worst.
+    scales *= max(covariance / (variance + 1e-9), 1e-3)
+    # The chamfer ridge points at keys worst, and the key search best, even where it ranks poorly.
     explains = np.array([not isinstance(fit.member, ChamferRidge) for fit in fits.values()])
-    explanation_weights = weights * (explains | ~explains.any())
-    return Mixture(weights, explanation_weights, HeldOut.mix(parts, weights))
+    in_explanations = importances * (explains | ~explains.any())
+    in_explanations += _KEY_SEARCH_EXPLAINS * np.array([learner is KEY_SEARCH for learner in fits])
+    weights = importances * scales
+    return Mixture(weights, in_explanations * scales, HeldOut.mix(parts, weights))
