@@ -70,6 +70,11 @@ def test_patients_are_found_in_any_part_of_the_ids_and_a_model_finds_them_again(
     assert read_bags(frame.drop("label").head(15), model=model)[0].sizes.tolist() == [12, 3]
 
 
+def test_patients_are_found_in_several_words_in_the_middle_of_the_ids():
+    ids = [f"scan{n}_S{p % 5}-{p // 5}_v{n % 4}" for n, p in enumerate(PATIENTS)]
+    assert are_patients(read_bags(table(OWN_LOOK, slide=ids))[0].groups)
+
+
 def test_ids_in_a_bag_file_are_pointed_out_but_its_groups_come_back(tmp_path):
     bags, y = read_bags(table(OWN_LOOK))
     ids = [f"P{p}_{n}" for n, p in enumerate(PATIENTS)]
@@ -126,6 +131,9 @@ IN_ORDER = np.repeat([0, 1], 48)
         ("Time", np.tile([0.1, 0.4, 0.9], 96) + ROWS / 1000),
         ("Centroid X µm", np.sin(ROWS)),
         ("Cells_Location_Center_Y", np.sin(ROWS)),
+        ("Time [s]", np.sin(ROWS)),
+        ("Clock (HDR-T)", np.sin(ROWS)),
+        ("mask", 255 * (ROWS % 3 == 0) * np.repeat(IN_ORDER, 3)),
         ("Metadata_Site", ROWS % 2),
         ("hotspot", (ROWS % 3 == 0) * np.repeat(IN_ORDER, 3)),
     ],
@@ -145,6 +153,80 @@ def test_bookkeeping_is_left_out_unless_kept(name, values):
 def test_a_feature_that_may_leak_is_named(values, finding):
     (warning,) = read_contents(table().with_columns(odd=values)).warnings
     assert "'odd'" in warning and finding in warning
+
+
+def long_table(n_bags, size, labels, **columns):
+    """Noise with these further columns, in rows of random order."""
+    rng = np.random.default_rng(6)
+    known = {"bag": np.repeat(SLIDES[:n_bags], size), "label": np.repeat(labels, size)}
+    noise = {f"f{n}": rng.normal(size=n_bags * size) for n in range(4)}
+    frame = pl.DataFrame(known | noise | {name: np.ravel(v) for name, v in columns.items()})
+    return frame[rng.permutation(len(frame))]
+
+
+TURNS = np.arange(24) % 2
+EVEN = np.random.default_rng(7).random((24, 30))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.cumsum(EVEN).reshape(24, 30),  # one clock for all
+        (EVEN[:, :8] * (60 + 140 * TURNS[:, None])).round(),  # a longer run in one class
+        EVEN + 0.4 * TURNS[:, None],  # another corner of the slide
+    ],
+)
+def test_a_clock_or_position_is_named_in_any_order_of_rows(values):
+    frame = long_table(*values.shape, TURNS, odd=values)
+    (warning,) = read_contents(frame).warnings
+    assert "'odd'" in warning and "like a clock or a position" in warning
+    assert not read_contents(frame, keep_columns="odd").warnings
+
+
+def test_an_even_spread_or_a_moderate_marker_raises_no_alarm():
+    marker = np.random.default_rng(8).normal(size=(24, 30)) + 1.5 * TURNS[:, None]
+    assert not read_contents(long_table(24, 30, TURNS, even=EVEN, marker=marker)).warnings
+
+
+ACIDITY = np.random.default_rng(9).normal(7, 1, 60)
+
+
+@pytest.mark.parametrize(
+    "labels", [abs(ACIDITY - 7) < 0.6, abs(ACIDITY - 7), np.floor(ACIDITY).astype(int) % 2]
+)
+@pytest.mark.parametrize("size", [1, 5])
+def test_a_feature_that_gives_the_label_in_stretches_is_named(labels, size):
+    values = ACIDITY[:, None] + np.random.default_rng(10).normal(0, 0.01, (60, size))
+    warnings = read_contents(long_table(60, size, labels, pH=values), task="auto").warnings
+    assert sum("'pH' is a feature, but all but gives the label" in text for text in warnings) == 1
+
+
+def test_a_feature_that_made_the_label_is_named_beside_strong_ones():
+    strong = np.random.default_rng(11).normal(size=60) + 1.7 * (ACIDITY > 7)
+    (warning,) = read_contents(long_table(60, 1, ACIDITY > 7, pH=ACIDITY, strong=strong)).warnings
+    assert "Column 'pH' is" in warning
+
+
+def test_a_feature_that_repeats_the_event_is_left_out():
+    frame = table(label=None, time=PATIENTS + 1.5, event=LABELS, died=LABELS).gather_every(3)
+    assert read_bags(frame, task="survival")[0].feature_names == ("f0", "f1", "f2", "f3")
+
+
+@pytest.mark.parametrize("plates", [["A", "B"], [1.0, 2.0]])
+def test_ids_that_start_anew_on_each_plate_are_pointed_out(plates):
+    frame = table(slide=SLIDES[:48] * 2, label=[0, 1] * 48, plate=np.repeat(plates, 48))
+    told = "Column 'plate' divides the 48 bags of 'slide' into 96 parts"
+    assert any(told in text for text in read_contents(frame).warnings)
+
+
+def test_ids_that_differ_only_in_case_are_pointed_out():
+    (warning,) = read_contents(table(slide=[*SLIDES[:-1], "S7"])).warnings
+    assert "letter case" in warning and "'s7', 'S7'" in warning
+
+
+def test_a_column_that_marks_only_the_test_bags_in_known_words_is_pointed_out():
+    warnings = read_contents(table(part=["learning", "testing"] * 48)).warnings
+    assert any("'part' says 'testing'" in text for text in warnings)
 
 
 def test_strong_or_sorted_features_raise_no_alarm():

@@ -65,8 +65,15 @@ def gather_rows(rows: Rows, bag: BagColumn, remarks: Remarks) -> tuple[Rows, Gro
             f"Column {name!r} never repeats, so each row is a bag of its own. If another column "
             "says which rows belong together, name it with `bag_column`."
         )
-    if bag.reason == NAMED and name_key(name) in column_names.PERSON:
+    are_people = bag.reason == NAMED and name_key(name) in column_names.PERSON
+    n_stretches = 1 + np.count_nonzero(np.diff(grouping.bag_of_row))
+    if are_people or len(grouping.ids) < n_stretches <= table.n_rows / 2:
         _point_out_samples(table, grouping, name, remarks)
+    ids = pl.Series(grouping.ids, dtype=pl.String)
+    twins = ids.filter(ids.str.to_lowercase().is_duplicated()).to_list()
+    remarks.warn_about_each(
+        "These ids differ only in letter case, and each is a bag", sorted(twins, key=str.lower), 10
+    )
     if not grouping.is_contiguous:
         remarks.note("Rows of one bag stand apart in the table; they were gathered by their id.")
     return replace(rows, table=table), grouping
@@ -113,29 +120,34 @@ def _by_name(table: Table, taken: set[int], options: ReadOptions) -> int:
     return best
 
 
-def _point_out_samples(table: Table, people: Grouping, name: str, remarks: Remarks) -> None:
-    """Warn if a column divides each patient's rows, as biopsies or visits would.
+def _point_out_samples(table: Table, bags: Grouping, name: str, remarks: Remarks) -> None:
+    """Warn if a column divides the bags, as a patient's visits or the plates of a well would.
 
-    Its values belong to one patient each, or fill whole stretches of rows, as cell types do not.
+    Its values belong to one bag each, or fill whole stretches of rows, as cell types do not.
     """
     for at, cells in enumerate(table.columns):
         is_text = cells.dtype in (pl.String, pl.Categorical)
         is_word = is_text and as_number(cell_text(cells[0])) is None
-        if not is_word and not (cells.dtype.is_integer() and len(table.columns) <= _FEW_COLUMNS):
+        may_be_code = len(table.columns) <= _FEW_COLUMNS
+        if not is_word and not (may_be_code and _starts_with_code(cells)):
             continue
         if not 1 < cells.n_unique() <= table.n_rows / 2 or "" in (own := _code(table, at)).values:
             continue
-        pairs = own.codes * len(people.ids) + people.bag_of_row
+        pairs = own.codes * len(bags.ids) + bags.bag_of_row
         n_parts = len(np.unique(pairs))
         are_stretches = n_parts == 1 + np.count_nonzero(np.diff(pairs))
-        if 1 < len(people.ids) < n_parts <= table.n_rows / 2 and (
+        if 1 < len(bags.ids) < n_parts <= table.n_rows / 2 and (
             n_parts == len(own.values) or are_stretches
         ):
             remarks.warn(
-                f"Column {table.name(at)!r} divides the {len(people.ids):,} bags of {name!r} into "
+                f"Column {table.name(at)!r} divides the {len(bags.ids):,} bags of {name!r} into "
                 f"{n_parts:,} parts. If those are samples, give each an id of its own, and name "
                 "that column with `bag_column`."
             )
+
+
+def _starts_with_code(cells: pl.Series) -> bool:
+    return cells.dtype.is_integer() or (not cells.dtype.is_nested() and cells[:2].n_unique() == 1)
 
 
 def _by_values(

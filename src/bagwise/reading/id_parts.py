@@ -48,7 +48,7 @@ def _cut(ids: Texts, rules: list[str]) -> pl.DataFrame:
 
 
 def _rules() -> dict[str, pl.Expr]:
-    """Name the ids' folders, starts, ends and single words. A number is a word too."""
+    """Name the ids' folders, starts, ends, single words and parts. A number is a word too."""
     path, words = pl.col("path"), pl.col("words")
 
     def span(start: int, length: int) -> pl.Expr:
@@ -64,4 +64,6 @@ def _rules() -> dict[str, pl.Expr]:
         words_of = f"{n} words" if n > 1 else "word"
         rules[f"first {words_of}"], rules[f"last {words_of}"] = span(0, n), span(-n, n)
         rules[f"word {n}"], rules[f"word {n} from the end"] = span(n - 1, 1), span(-n, 1)
+    for n in range(1, _MOST_WORDS + 1):  # as S19-204 in HE_S19-204_A1
+        rules[f"part {n}"] = path.str.split("_").list.get(n - 1, null_on_oob=True).fill_null("")
     return rules | {_LAST_DIGIT: path.str.replace(r"\d$", "")}

@@ -22,7 +22,10 @@ _MIN_INSTANCES, _MIN_BAGS, _MIN_BAGS_TO_NAME, _MIN_STEPS = 8, 6, 16, 10
 _SCREENED_ROWS, _SCREENED_VALUES = 2000, 2**21
 _ALL_BUT = 0.9  # of the variance in ranks that the label could explain; an AUC of 0.97
 _FAR_AHEAD = 0.5  # an AUC of 0.85, which ordinary features seldom pass
-_MOST_NAMED, _MOST_RANKED = 3, 16
+_MOSTLY = 0.75  # an AUC of 0.93; by `_in_stretches`, which is noisier, one of 0.97
+_MOST_NAMED, _MOST_RANKED, _ROWS_TO_SORT = 3, 16, 250
+# A bell curve looks as even as a clock in bags of fewer instances than `_SHOWS_SHAPE`.
+_MOST_OF_A_BAG, _SHOWS_SHAPE, _MIN_INNER_VALUES = 30, 15, 80
 
 
 def without_leaks(contents: Contents, options: ReadOptions, remarks: Remarks) -> Contents:
@@ -42,9 +45,12 @@ def without_leaks(contents: Contents, options: ReadOptions, remarks: Remarks) ->
         return [at for at in found if at not in kept and at not in leaks]
 
     leaks: list[int] = []
-    leaks = unkept(_repeating_label(bags, contents.y, outcome, options.model_width is not None))
+    y, repeated = contents.y, outcome
+    if y is not None and y.dtype.names:  # times seldom repeat, but whether there was an event does
+        repeated = replace(Outcome.of(y["event"], len(bags), None), is_known=outcome.is_known)
+    leaks = unkept(_repeating_label(bags, y, repeated, options.model_width is not None))
     is_sure = len(bags) >= _MIN_BAGS or not bags.feature_names
-    if leaks and not (is_sure or all(_is_label(bags, at, contents.y) for at in leaks)):
+    if leaks and not (is_sure or all(_is_label(bags, at, y) for at in leaks)):
         remarks.warn(
             f"Feature column {quoted(names[at] for at in leaks)} follows the label, which in so "
             "few bags can be chance; `ignore_columns` leaves it out."
@@ -56,11 +62,14 @@ def without_leaks(contents: Contents, options: ReadOptions, remarks: Remarks) ->
             "or marks instances in one class only, and so would give the answer away; "
             "`keep_columns` keeps it."
         )
+    named: list[int] = []
     for found, finding in (
-        (_giving_label(bags, outcome), "all but gives the label by itself"),
         (_rising(bags, outcome), "rises from row to row, like a counter or a clock"),
+        (_giving_label(bags, outcome), "all but gives the label by itself"),
+        (_in_own_ranges(bags, outcome), "fills a range in each bag, like a clock or a position"),
     ):
-        if found := unkept(found):
+        if found := [at for at in unkept(found) if at not in named]:
+            named += found
             remarks.warn(
                 f"Column {quoted(names[at] for at in found)} is a feature, but {finding}. Unless "
                 "it is a true measurement, every score will be too good: `ignore_columns` leaves "
@@ -109,20 +118,21 @@ def _repeating_label(
 
 
 def _mark_columns(bags: Bags) -> list[int]:
-    """List the odd yes-or-no columns among measurements. Where many are so, they are the data."""
+    """List the odd two-valued columns among measurements. Where many are so, they are the data."""
     sample = bags.instances[:: _stride(bags)]
-    found = np.flatnonzero(((sample == 0) | (np.abs(sample) == 1)).all(axis=0)).tolist()
+    is_extreme = (sample == sample.min(axis=0)) | (sample == sample.max(axis=0))
+    found = np.flatnonzero(is_extreme.all(axis=0)).tolist()
     if not bags.feature_names:  # benchmark files end with the instances' labels
         return [at for at in found if at == bags.n_features - 1]
     return found if len(found) <= min(_MOST_NAMED, bags.n_features // 2) else []
 
 
 def _marks_one_side(bags: Bags, at: int, outcome: Outcome, codes: Codes) -> bool:
-    """Whether a column is 1 somewhere in most bags of some classes, and never in another class."""
+    """Whether a column is high somewhere in most bags of some classes, and never in another."""
     marks = bags.instances[:, at]
-    if len(np.unique(marks)) != 2 or marks.max() != 1:
+    if len(np.unique(marks)) != 2:
         return False
-    has_mark = np.maximum.reduceat(marks, bags.offsets[:-1])[outcome.is_known] == 1
+    has_mark = np.maximum.reduceat(marks, bags.offsets[:-1])[outcome.is_known] == marks.max()
     is_clean = (np.bincount(codes, has_mark) == 0)[codes]
     if is_clean.all() or not is_clean.any():
         return False
@@ -132,7 +142,7 @@ def _marks_one_side(bags: Bags, at: int, outcome: Outcome, codes: Codes) -> bool
 
 
 def _giving_label(bags: Bags, outcome: Outcome) -> list[int]:
-    """List the few columns that rank the instances by their bags' labels, where no others do."""
+    """List the few columns that sort the instances by their bags' labels, where no others do."""
     if outcome.is_known.sum() < _MIN_BAGS_TO_NAME or bags.n_features < 2:
         return []
     rows = np.arange(0, bags.n_instances, _stride(bags))
@@ -141,14 +151,82 @@ def _giving_label(bags: Bags, outcome: Outcome) -> list[int]:
     if len(rows) < _MIN_BAGS_TO_NAME:
         return []
     values = bags.instances[rows]
-    # Ranking is slow, so only the columns that do best as they are get ranked.
-    best = np.argsort(-_explained(_unit(values), owners, outcome))[:_MOST_RANKED]
-    explained = _explained(_ranks(values[:, best]), owners, outcome)
-    found = np.flatnonzero(explained >= _ALL_BUT)
-    stand_out = 0 < len(found) <= min(_MOST_NAMED, bags.n_features - 1)
-    return (
-        best[found].tolist() if stand_out and np.delete(explained, found).max() < _FAR_AHEAD else []
+    # Sorting is slow, so only the columns that do best in a first look get all their rows sorted.
+    few = slice(None, None, 1 + len(rows) // _ROWS_TO_SORT)
+    first_look = np.maximum(
+        _explained(_unit(values), owners, outcome), _in_stretches(values[few], owners[few], outcome)
     )
+    best = np.argsort(-first_look)[:_MOST_RANKED]
+    explained = _explained(_ranks(values[:, best]), owners, outcome)
+    in_stretches = _in_stretches(values[:, best], owners, outcome)
+    by_chance = (2 + np.sqrt(2 * np.log(bags.n_features))) / np.sqrt(len(np.unique(owners)))
+    enough = max(_MOSTLY if outcome.amounts is None else _ALL_BUT, by_chance)
+    is_found = (explained >= _ALL_BUT) | (in_stretches >= enough)
+    if not _are_few(is_found, bags):
+        return []
+    # The nearer a column comes to giving every label, the better the others may be.
+    missed = 1 - np.maximum(explained, in_stretches)[is_found].max() + 2 / len(rows)
+    stand_out = explained[~is_found].max() < max(_FAR_AHEAD, 1 - 5 * missed)
+    return best[is_found].tolist() if stand_out else []
+
+
+def _in_stretches(values: NDArray[Any], owners: Positions, outcome: Outcome) -> Floats:
+    """Return how well a row's label follows from that of the next row in each column's order.
+
+    That is 1 if each class keeps to its own stretches of the range, wherever they lie, and 0 by
+    chance. Rows of one bag share their label anyway, so they do not count as neighbours.
+    """
+    turns = np.random.default_rng(0).permutation(len(values))  # equal values are in no order
+    in_order = owners[turns][np.argsort(values[turns].T, axis=1)]
+    if outcome.amounts is None:
+        steps = np.diff(outcome.strata[in_order]) != 0
+        usual = 1 - np.square(np.bincount(outcome.strata[owners]) / len(owners)).sum()
+    else:
+        steps = np.square(np.diff(outcome.amounts[in_order]))
+        usual = 2 * outcome.amounts[owners].var()
+    n_neighbours = np.count_nonzero(np.diff(in_order), axis=1)
+    return 1 - steps.sum(axis=1) / (n_neighbours * usual) if usual > 1e-9 else 0.0 * n_neighbours
+
+
+def _in_own_ranges(bags: Bags, outcome: Outcome) -> list[int]:
+    """List the few columns that look like a clock or a position, whatever the order of the rows.
+
+    Either no two bags' ranges overlap; or the values lie evenly in each bag's range, as those of a
+    measurement do not, and that range goes with the label.
+    """
+    size = min(_MOST_OF_A_BAG, int(np.quantile(bags.sizes, 0.1)))
+    chosen = np.random.default_rng(0).permutation(np.flatnonzero(bags.sizes >= size))
+    chosen = chosen[: max(_MIN_BAGS_TO_NAME, bags.n_instances // _stride(bags) // size)]
+    if size < 3 or len(chosen) < _MIN_BAGS:
+        return []
+    rows = bags.offsets[chosen, None] + np.arange(size) * bags.sizes[chosen, None] // size
+    values = np.sort(bags.instances[rows], axis=1).astype(np.float64)
+    low, high = values[:, 0], values[:, -1]
+    varies = (high > low).all(axis=0)
+    gaps = np.sort(low, axis=0)[1:] - np.sort(high, axis=0)[:-1]
+    is_found = np.asarray(varies & (gaps.min(axis=0) >= 0))
+    inner = (values[:, 1:-1] - low[:, None]) / np.where(varies, high - low, 1)[:, None]
+    inner = np.sort(inner.reshape(-1, bags.n_features), axis=0)
+    uneven = np.abs(inner - np.linspace(0, 1, len(inner))[:, None]).mean(axis=0)
+    is_even = varies & (uneven < 0.02 + 0.4 / np.sqrt(len(inner)))
+    known = outcome.is_known[chosen]
+    if is_even.any() and len(inner) >= _MIN_INNER_VALUES and known.sum() >= _MIN_BAGS:
+        widths, lows, highs = (
+            _explained(_unit(each[known]), chosen[known], outcome)
+            for each in (high - low, low, high)
+        )
+        enough = np.clip(16 / known.sum(), _MOSTLY, _ALL_BUT)
+        if _are_few(2 * widths > widths.max(), bags):
+            is_found |= is_even & (widths > enough)  # one class was recorded for longer
+        if size >= _SHOWS_SHAPE:
+            is_even &= 3 * uneven < np.median(uneven)
+            is_found |= is_even & (np.max([widths, lows, highs], axis=0) > enough)
+    return np.flatnonzero(is_found).tolist() if _are_few(is_found, bags) else []
+
+
+def _are_few(is_found: Mask, bags: Bags) -> bool:
+    """Whether some columns stand out. Where many are so, they are the data."""
+    return bool(0 < is_found.sum() <= min(_MOST_NAMED, bags.n_features - 1))
 
 
 def _rising(bags: Bags, outcome: Outcome) -> list[int]:

@@ -48,10 +48,11 @@ def guess_split(columns: Columns, remarks: Remarks) -> list[Column]:
         )
         return []
     for column, values in words.items():
-        if not chosen and {"train", None} <= set(map(side_of, set(values.tolist()) - {""})):
+        sides = {side_of(value): value for value in sorted(set(values.tolist()) - {""})}
+        if not chosen and None in sides and (word := sides.get("train") or sides.get("test")):
             remarks.warn(
-                f"Column {column.name!r} says 'train' for some bags. If the others are for "
-                "testing, give it as `split_column`."
+                f"Column {column.name!r} says {word!r} for some bags. If it parts those to train "
+                "on from those to test on, give it as `split_column`."
             )
     names = {column.name for column in chosen}
     chosen = [column for column in free if column.name in names and column.values is not None]

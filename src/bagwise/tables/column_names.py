@@ -65,7 +65,7 @@ _INSTRUMENT = re.compile(
     r"|AreaShape_BoundingBox(Min|Max)imum_.|(File|Path)Name_.*|ExecutionTime_.*|Group_(Index|Number))"
     r"|(\w+_)?Parent_\w+|Object ID|(centroid|bbox)-\d|(?-i:[XY](Min|Max))"
     r"|array_(row|col)|pxl_(row|col)_in_fullres"
-    r"|(HDR-T|Time)( ?\(\w+\))?|Event.?(#|number|length)|File.?(num|number)|Sample.?(num|number)"
+    r"|HDR-T|Time|Event.?(#|number|length)|File.?(num|number)|Sample.?(num|number)"
 )
 _INDEX = re.compile(r"|unnamed\d*|indexlevel\d+|index|idx")
 _BOOKKEEPING = re.compile(
@@ -98,7 +98,9 @@ def origin_of(name: str) -> str | None:
         return name.removeprefix(ORIGIN_PREFIX)
     if position := _COORDINATE.fullmatch(name_key(name)):
         return position["last"] or position["first"]
-    return name if _INSTRUMENT.fullmatch(name.strip()) else None
+    # A unit or a channel may follow, as in "Time [s]" and "Clock (HDR-T)".
+    parts = {name, *re.split(r"::|[][()]", name)}
+    return name if any(_INSTRUMENT.fullmatch(part.strip()) for part in parts) else None
 
 
 def side_of(word: str) -> str | None:

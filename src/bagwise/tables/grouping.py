@@ -139,9 +139,11 @@ class Grouping:
                 f"{column.values[column.codes[row]]!r} in {self.where(int(row))}"
                 for row in (first_rows[bag], conflicts[0])
             )
+            unless = ", unless `task` is multilabel" if what == "label" else ""
             raise ValueError(
                 f"The rows of bag {self.ids[bag]!r} disagree on the {what}: {first}, but {second}. "
-                f"A bag has one {what}{', unless `task` is multilabel' * (what == 'label')}."
+                f"A bag has one {what}{unless}. If these rows are of different bags, name the "
+                "column that tells them apart with `bag_column`."
             )
         values = np.array([*column.values, ""], dtype=str)
         return values[np.where(first_rows < 0, -1, column.codes[first_rows])]
