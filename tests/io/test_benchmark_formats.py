@@ -39,6 +39,7 @@ TEXTS = {
     "sparse.arff": f"{FLAT_HEADER}@data\n" + FLAT.replace("a,1.5,0,1", "{1 1.5, 3 1}"),
     "keel.dat": f"{FLAT_HEADER}@inputs molecule, F1, f2,\n@outputs kind\n@data\n{FLAT}",
     "comments.arff": f"{FLAT_HEADER}@data % it's here\n" + FLAT.replace("4,1", "4,1 % checked"),
+    "padded.arff": f"{FLAT_HEADER}@data\n" + FLAT.replace("\n", ",\n") + ",,,,\n\x1a",
     "unnamed.data": FLAT.replace("\n", ".\n"),
 }
 
@@ -114,6 +115,26 @@ def test_c45_with_instance_ids_and_instance_labels(read, tmp_path):
     contents = read("x.data", ".\n".join(rows).replace("3,4,1", "3,4,0"))
     assert_bags(contents)
     assert "labels instances" in contents.warnings[-1]
+
+
+@pytest.mark.parametrize("row", ['"{}","{}","{}","{}."', "{},{},{},{}.,\n,,,,"])
+def test_c45_after_a_spreadsheet(read, tmp_path, row):
+    (tmp_path / "x.names").write_text("0,1.\nbag: a,b,c.\nf1: continuous.\nf2: continuous.\n")
+    assert_bags(read("x.data", "\n".join(row.format(*line.split(",")) for line in FLAT.split())))
+    with pytest.raises(ValueError, match="separated by commas, and this starts with 'a;1"):
+        read("x.data", FLAT.replace(",", ";"))
+
+
+def test_c50_may_declare_its_class_in_any_place(read, tmp_path):
+    names = "kind.\nbag: label.\nkind: 0,1.\nf1: continuous.\nf2: continuous.\n"
+    (tmp_path / "x.names").write_text(names)
+    rows = ("{0},{3},{1},{2}".format(*line.split(",")) for line in FLAT.split())
+    assert_bags(read("x.data", "\n".join(rows)))
+
+
+def test_a_class_that_is_not_declared_is_named(read):
+    (warning,) = read("x.arff", TEXTS["flat.arff"].replace("6.5,0", "6.5,O")).warnings
+    assert "'kind' holds 'O', first in line 9" in warning
 
 
 def cell(values, shape=(-1, 1)):

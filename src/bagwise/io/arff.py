@@ -8,10 +8,11 @@ from pathlib import Path
 
 from bagwise.io.contents import Rows
 from bagwise.io.declared import (
+    PADDING,
     QUOTED,
     Attribute,
-    check_width,
     declared_rows,
+    read_values,
     split_values,
     unquote,
 )
@@ -72,7 +73,7 @@ def _parse(path: Path, options: ReadOptions) -> tuple[_Header, list[list[str]], 
     numbers = []
     with open_text(path, options.encoding) as file:
         lines = ((number, _without_comment(line)) for number, line in enumerate(file, 1))
-        lines = ((number, line) for number, line in lines if line)
+        lines = ((number, line) for number, line in lines if line.strip(PADDING))
         header = _read_header(lines)
         has_bags = any(attribute.members for attribute in header.attributes)
         # In Weka any percent sign starts a comment, but other writers put it in their values.
@@ -127,7 +128,7 @@ def _read_header(lines: Lines) -> _Header:
             header.outputs = split_values(rest)
         elif keyword != "@relation":
             raise ValueError(f"Line {number} is not part of an ARFF header: {line[:40]!r}.")
-    raise ValueError("The ARFF header is not followed by @data.")
+    raise ValueError("It has no @data line, so it is empty, cut short, or no ARFF file.")
 
 
 def _whole_row(line: str, lines: Lines) -> str:
@@ -146,9 +147,7 @@ def _read_row(text: str, attributes: list[Attribute], where: str) -> list[str]:
     if text.endswith("}") and not text.startswith("{"):
         text = re.sub(r",\s*\{[\d.]+\}$", "", text)  # Weka's weight of the row
     if not text.startswith("{"):
-        values = split_values(text)
-        check_width(values, attributes, where)
-        return values
+        return read_values(text, attributes, where)
     # A sparse row lists "index value" pairs; the rest are 0, or a nominal's first value.
     values = [(attribute.values or ["0"])[0] for attribute in attributes]
     for index, value in re.findall(r"""(\d+)\s+('[^']*'|"[^"]*"|[^,}\s]+)""", text):

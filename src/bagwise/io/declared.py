@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from bagwise._arrays.labels import spelling_key
 from bagwise.io.contents import Rows
 from bagwise.limits import check_memory
 from bagwise.tables import column_names
@@ -16,6 +17,7 @@ from bagwise.tables.remarks import Remarks, counted, quoted
 from bagwise.tables.table import Table, text_columns
 
 QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
+PADDING = ", \t\r\n\x1a"  # a line of only these is blank; DOS ended its files with the last
 _VALUE = re.compile(rf"\s*({QUOTED}|[^,\t]*?)(?:\s*(?:,|$)| *\t)", re.DOTALL)
 _MISSING = ("?", "<null>")
 _MAX_CATEGORIES = 100
@@ -52,13 +54,15 @@ def unquote(text: str) -> str:
     return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), text[1:-1])
 
 
-def check_width(values: Sequence[str], attributes: Sequence[Attribute], where: str) -> None:
-    """Refuse a row that does not match the header."""
-    if len(values) != len(attributes):
+def read_values(text: str, attributes: Sequence[Attribute], where: str) -> list[str]:
+    """Split a row, which may close with a spare comma. Refuse it unless it matches the header."""
+    values, width = split_values(text), len(attributes)
+    if len(values) < width or any(values[width:]):
         raise ValueError(
-            f"{where} has {counted(len(values), 'value')}, but {len(attributes)} attributes are "
-            "declared."
+            f"{where} has {counted(len(values), 'value')}, but {width} attributes are declared. "
+            f"Values are separated by commas, and this starts with {text[:40]!r}."
         )
+    return values[:width]
 
 
 def declared_rows(
@@ -77,6 +81,9 @@ def declared_rows(
     roles = {bag, *labels, *columns_named(names, column_names.GROUP), *given}
     table = _expanded(attributes, rows, lines, roles | unused, remarks)
 
+    for at in labels:
+        _name_undeclared_classes(attributes[at], [row[at] for row in rows], lines, remarks)
+
     def places(positions: Iterable[int]) -> tuple[int, ...]:
         return tuple(table.header.index(names[at]) for at in positions)
 
@@ -87,6 +94,19 @@ def declared_rows(
         labels=places(labels),
         unused=places(unused - roles),
     )
+
+
+def _name_undeclared_classes(
+    attribute: Attribute, cells: list[str], lines: Sequence[int], remarks: Remarks
+) -> None:
+    """A slip of the hand, or a file that was cut short, would otherwise make a class unnoticed."""
+    known = {"", *map(spelling_key, attribute.values or ())}
+    odd = [cell for cell in dict.fromkeys(cells) if spelling_key(cell) not in known]
+    if odd and attribute.values:
+        remarks.warn(
+            f"Attribute {attribute.name!r} holds {quoted(odd)}, first in line "
+            f"{lines[cells.index(odd[0])]}, but its declared values are {quoted(attribute.values)}."
+        )
 
 
 def _expanded(
