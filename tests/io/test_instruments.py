@@ -24,9 +24,10 @@ NORMALISED = np.log1p(1e4 * COUNTS / COUNTS.sum(axis=2, keepdims=True))
 GENES, BARCODES = ["CD3", "CD4", "CD3"], [f"AAC{n}-1" for n in range(5)]
 
 
-def write_fcs(path, events, channels, markers=None):
+def write_fcs(path, events, channels, markers=None, keywords=None):
     with path.open("wb") as file:
-        pytest.importorskip("flowio").create_fcs(file, np.ravel(events).tolist(), channels, markers)
+        create = pytest.importorskip("flowio").create_fcs
+        create(file, np.ravel(events).tolist(), channels, markers, keywords)
 
 
 @pytest.mark.parametrize(("channel", "cofactor"), [("FITC-A", 150), ("Nd142Di", 5)])
@@ -46,6 +47,36 @@ def test_fcs_files_get_their_usual_transform_which_a_model_keeps(tmp_path, chann
     for other in (bags, read_bags(tmp_path, transform="none")[0]):
         with pytest.raises(ValueError, match="model=model"):
             model.predict(other)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "is_told"),
+    [
+        ({"spillover": "2,a,b,1,0.2,0.05,1"}, True),
+        ({"SPILL": "2,a,b,1,0,1e-2,1"}, True),
+        ({"spillover": "2,a,b,1,0,0.0,1"}, False),
+        ({}, False),
+    ],
+)
+def test_a_spillover_matrix_is_said_not_to_be_applied(tmp_path, keywords, is_told):
+    for n, events in enumerate(COUNTS):
+        write_fcs(tmp_path / f"s{n}.fcs", events, list("abc"), keywords=keywords)
+    for source in (tmp_path, tmp_path / "s0.fcs"):
+        contents = read_contents(source, transform="none")
+        assert sum("matrix was not applied" in text for text in contents.warnings) == is_told
+        np.testing.assert_array_equal(contents.bags[0], COUNTS[0])
+
+
+def test_what_is_skipped_in_one_file_of_a_folder_is_told(tmp_path):
+    (tmp_path / "a.csv").write_text("1.5,2.5,3.5\n4.5,1.5,2.5\n")
+    (tmp_path / "b.csv").write_text("0.5\n7.5,2.5,3.5\n4.5,6.5,2.5\n")
+    assert "In 'b.csv': Skipped 1 line" in read_contents(tmp_path).warnings[0]
+
+
+def test_json_by_columns_is_refused_with_the_remedy(tmp_path):
+    (path := tmp_path / "x.json").write_text(json.dumps({"bag": {"0": "a"}, "f": {"0": 1.5}}))
+    with pytest.raises(ValueError, match="orient='records'"):
+        read_bags(path)
 
 
 @pytest.mark.parametrize("n_bytes", [0, 30, 200, -20])

@@ -1,6 +1,6 @@
 """Folders of tables: one for each bag, or the three of the MIProblems collection."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -25,18 +25,25 @@ from bagwise.tables.options import ReadOptions
 from bagwise.tables.remarks import Remarks, listed_faults, naming, quoted
 from bagwise.tables.table import Table, cell_text
 
+_MOST_WARNINGS = 5  # about single files; the rest are notes
+
 
 def read_bag_tables(layout: Layout, options: ReadOptions, remarks: Remarks) -> Rows:
     """Read one table for each bag as if they were one long table."""
     own = {Path(path).expanduser().resolve() for path in options.labels}
     paths = {id_: path for id_, path in layout.features.items() if path.resolve() not in own}
     check_memory(6 * sum(path.stat().st_size for path in paths.values()), "Reading these tables")
-    tables, faults = {}, {}
+    tables, faults, told = {}, {}, defaultdict(list)
     for id_, path in track(paths.items(), "Reading tables"):
         try:
-            tables[id_] = read_table(path, options, Remarks())[0]
+            tables[id_] = read_table(path, options, own_remarks := Remarks())[0]
+            for text in own_remarks.warnings:
+                told[text].append(path.name)
         except ValueError as error:
             faults[id_] = str(error)
+    for number, (text, concerned) in enumerate(told.items()):
+        tell = remarks.warn if number < _MOST_WARNINGS else remarks.note
+        tell(f"In {quoted(concerned, 3)}: {text}")
     for reason, is_meant in (
         ("empty", lambda t: not t.n_rows),
         ("not a table of numbers", _lists_files),

@@ -59,7 +59,7 @@ def read_table(
     if suffix in JSON_SUFFIXES:
         return _read_json(path, options.encoding), "JSON table"
     if suffix == ".fcs":
-        return read_fcs(path), "FCS file"
+        return read_fcs(path, remarks), "FCS file"
     if suffix in PARQUET_SUFFIXES:
         return _read_parquet(path), "Parquet table"
     return read_delimited(path, options, remarks, as_text=as_text), "text table"
@@ -97,6 +97,11 @@ def _read_json(path: Path, encoding: str) -> Table:
             "It must hold a JSON object on each line, or one list of objects, with the same kind "
             f"of value under each key: {str(error).splitlines()[0]}"
         ) from None
+    if frame.height == 1 and all(dtype.is_nested() for dtype in frame.dtypes):
+        raise ValueError(
+            "It is one JSON object of columns or lists, but bagwise reads an object for each row. "
+            "Save it as a list of those, as pandas does with to_json(orient='records')."
+        )
     while nested := [name for name, dtype in frame.schema.items() if dtype == pl.Struct]:
         frame = frame.unnest(nested, separator=".")
     lines = np.arange(frame.height) + 1
