@@ -47,6 +47,29 @@ def test_long_text_that_is_not_read_is_named():
     assert any("adds the text of: 'Description'" in text for text in contents.warnings)
 
 
+def test_titles_that_are_not_read_are_named():
+    contents = read({"Titel": [text[:60] for text in TEXTS], "Abstract": TEXTS[:3] * 2})
+    assert any("adds the text of: 'Titel'" in text for text in contents.warnings)
+
+
+def test_a_short_abstract_that_papers_share_is_blank_in_any_language():
+    contents = read({"title": TITLES, "abstract": ["Sin resumen"] * 3 + TEXTS[3:]})
+    assert contents.records["text"].tolist()[2:4] == [TITLES[2], f"{TITLES[3]}\n\n{TEXTS[3]}"]
+    assert "'Sin resumen'" in contents.warnings[0]
+
+
+@pytest.mark.parametrize("header", ["Titel;Zusammenfassung\n", ""])
+def test_a_header_above_sentences_is_no_record(tmp_path, header):
+    (path := tmp_path / "x.csv").write_text(header + "".join(f"{t[:60]};{t}\n" for t in TEXTS))
+    assert len(read_contents(path, encoder="tfidf").bags) == 6
+
+
+def test_a_lone_column_of_titles_is_not_cut_at_its_spaces(tmp_path):
+    titles = [f"{title}, and more" for title in TITLES]
+    (path := tmp_path / "x.csv").write_text("\n".join(["Title", *titles]))
+    assert read_contents(path, encoder="tfidf").records["title"].tolist() == titles
+
+
 def test_a_model_reads_the_text_that_it_was_fitted_on():
     columns = {"title": TITLES, "notes": TEXTS}
     first = read(columns, keep_columns=["notes"])

@@ -120,3 +120,8 @@ def test_a_folder_may_mix_in_tables_but_a_citation_beside_data_is_none(read, tmp
     assert (records["title"], records["id"][-1]) == ([*TITLES, "Ants"], "2-s2")
     (tmp_path / "slide.npy").touch()
     assert not find_exports(tmp_path)
+
+
+def test_endnote_s_own_format_is_named_and_is_no_document(read):
+    with pytest.raises(ValueError, match=r"EndNote.*Export it as RIS"):
+        read({"refs.txt": "%0 Journal Article\n%T On bees\n\n%0 Book\n%T On ants\n"})

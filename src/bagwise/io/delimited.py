@@ -106,6 +106,9 @@ def _rows(lines: Sequence[str], separator: str) -> list[tuple[int, Row]]:
 
 def _choose_separator(lines: Sequence[str]) -> str:
     """Take the separator that cuts the most lines into the same number of cells."""
+    lone = [line for line in _filled(lines)[:1] if not re.search("[\t;|,]", line)]
+    if column_names.columns_named(lone, (*column_names.TITLE, "abstract", "text")):
+        return "\t"  # one column of sentences, whose spaces and commas separate nothing
     agreeing: dict[str, int] = {}
     for separator in filter(lambda mark: any(mark in line for line in lines), _SEPARATORS):
         if separator == " " and 2 * max(agreeing.values(), default=0) >= len(_filled(lines)):

@@ -14,6 +14,7 @@ from bagwise.tables.remarks import Remarks, counted
 
 SAMPLE_ROWS = 100
 _MAX_TITLE_ROWS = 30
+_SENTENCE = 5  # words
 
 Row = Sequence[str]
 
@@ -102,7 +103,7 @@ def _row_with_known_names(
 
 
 def _reads_as_names(rows: Sequence[Row]) -> bool:
-    """Whether the first row has text above numbers, or counts 0, 1, 2 as pandas' default names."""
+    """Whether the first row has names above numbers or sentences, or pandas' names 0, 1, 2."""
     first, below = rows[0], [row for row in rows[1:] if _n_filled(row)]
     filled = [cell.strip() for cell in first if cell.strip()]
     if len(filled) > 2 and filled == [str(number) for number in range(len(filled))]:
@@ -110,14 +111,14 @@ def _reads_as_names(rows: Sequence[Row]) -> bool:
     sides = {column_names.side_of(re.split(r"[\W_]", cell)[0]) for cell in filled} - {None}
     if len(sides) > 1 and not any(cell in row for row in below for cell in filled):
         return True  # train, val and test side by side
-    above_numbers = [
-        cell
-        for column, cell in enumerate(first)
-        if cell.strip()
-        and 2 * sum(len(row) > column and is_written_number(row[column]) for row in below)
-        > len(below)
-    ]
-    return 2 * sum(not is_written_number(cell) for cell in above_numbers) > len(above_numbers)
+    verdicts = []
+    for column, cell in enumerate(first):
+        cells = [row[column] for row in below if len(row) > column]
+        if cell.strip() and 2 * sum(map(is_written_number, cells)) > len(below):
+            verdicts.append(not is_written_number(cell))
+        elif cell.strip() and 2 * sum(len(c.split()) >= _SENTENCE for c in cells) > len(below):
+            verdicts.append(2 * len(cell) < median_high(map(len, cells)) and len(cell.split()) < 4)
+    return 2 * sum(verdicts) > len(verdicts)
 
 
 def _n_filled(row: Row) -> int:

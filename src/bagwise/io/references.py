@@ -284,6 +284,10 @@ def _parse_bibtex(text: str) -> list[Record]:
     return [{field: _without_latex(value) for field, value in own.items()} for own in records]
 
 
+def _refuse_endnote(text: str) -> list[Record]:
+    raise ValueError("It is in EndNote's format, which bagwise does not read. Export it as RIS.")
+
+
 def _without_latex(text: str) -> str:
     """Databases leave % and & unescaped, so those are taken as written."""
     if "\\" not in text:
@@ -294,6 +298,7 @@ def _without_latex(text: str) -> str:
 
 _FORMATS = (
     _Format("RIS", r"(?m)^TY[ \t\xa0]{1,3}[-–—]\s", _parse_ris),
+    _Format("EndNote", r"(?m)^%0 [A-Z].*\n%[A-Z] ", _refuse_endnote),
     _Format("PubMed", r"(?m)^PMID- ", _parse_pubmed),
     _Format("Web of Science", r"(?m)^PT [A-Z] *$", _parse_web_of_science),
     _Format("Web of Science", r"(?i)\APT\t(?=.*\bTI\t)", _parse_web_of_science_table),

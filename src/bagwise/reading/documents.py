@@ -31,6 +31,7 @@ MADE_IDS = "guessed, as no column names the documents"
 _TEXT = column_names.TITLE + column_names.BODY
 _SAMPLED_ROWS = 200
 _MIN_WORDS = 5  # on average, in a column that no name marks as text
+_MIN_SHARING = 3  # papers with different titles
 _LONG_TEXT = 20  # words, on average
 _MOST_SCORES = 8  # beside titles and abstracts; more columns of numbers are their embedding
 
@@ -137,12 +138,11 @@ def encode_documents(
     """Return the bags, and their records. A document's cells of text are its paragraphs."""
     ids = columns.ids
     texts = [column for column, role in columns.roles.items() if role == "text"]
-    paragraphs: list[list[str]] = [[] for _ in ids]
-    for bag, *cells in zip(data.rows.bag_of_row, *(c.cells for c in texts), strict=True):
-        paragraphs[bag] += [
-            text for cell in cells if (text := without_placeholder(cell_text(cell)))
-        ]
     records = {field: _field(data, field) for field in RECORD_FIELDS}
+    written = [_paragraphs(c, records["title"][data.rows.bag_of_row], remarks) for c in texts]
+    paragraphs: list[list[str]] = [[] for _ in ids]
+    for bag, *cells in zip(data.rows.bag_of_row, *written, strict=True):
+        paragraphs[bag] += filter(None, cells)
     joined = ("\n\n".join(dict.fromkeys(own)).replace("\xa0", " ") for own in paragraphs)
     records["text"] = np.array([normalize("NFC", text) for text in joined], object)
     has_text = records["text"] != ""
@@ -155,13 +155,26 @@ def encode_documents(
     groups = with_near_copies(records["text"], ids, groups, columns, remarks)
     bags = _encode(dict(zip(ids.tolist(), records["text"], strict=True)), groups, columns.options)
     remarks.note(f"Instances are {bags.encoder.describe()}.")
-    if columns.options.model is None and all(
-        name_key(c.header) in column_names.TITLE for c in texts
-    ):
-        longer = [c.name for c in columns.free(data) if _mean_words(_sample(c.cells)) > _LONG_TEXT]
-        remarks.warn_about_each("Only titles are read. `keep_columns` adds the text of", longer)
+    are_titles = {name_key(c.header) in column_names.TITLE for c in texts}
+    if columns.options.model is None and len(are_titles) == 1:  # either titles or bodies are absent
+        least = _LONG_TEXT if True in are_titles else _MIN_WORDS
+        unread = [c.name for c in columns.free(data) if _mean_words(_sample(c.cells)) > least]
+        told = f"Only {quoted(c.name for c in texts)} is read. `keep_columns` adds the text of"
+        remarks.warn_about_each(told, unread)
     columns.assign(columns.free(data), "unused", "documents are judged by their text alone")
     return bags, records
+
+
+def _paragraphs(column: Column, titles: NDArray[np.object_], remarks: Remarks) -> list[str]:
+    """Return each row's text. A short abstract that several papers share is a placeholder too."""
+    cells = [without_placeholder(cell_text(cell)) for cell in column.cells]
+    if name_key(column.header) not in column_names.ABSTRACT:
+        return cells
+    n_papers = Counter(cell for cell, _ in set(zip(cells, titles, strict=True)) if cell)
+    usual = np.median([len(cell) for cell, n in n_papers.items() if n == 1] or [0])
+    stock = {cell for cell, n in n_papers.items() if n >= _MIN_SHARING and 3 * len(cell) < usual}
+    remarks.warn_about_each("Taken as no abstract, since several papers have it", sorted(stock))
+    return ["" if cell in stock else cell for cell in cells]
 
 
 def _field(data: KeyedTable, field: str) -> NDArray[np.object_]:
