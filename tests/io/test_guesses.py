@@ -172,7 +172,7 @@ EVEN = np.random.default_rng(7).random((24, 30))
     "values",
     [
         np.cumsum(EVEN).reshape(24, 30),  # one clock for all
-        (EVEN[:, :8] * (60 + 140 * TURNS[:, None])).round(),  # a longer run in one class
+        (EVEN[:, :15] * (60 + 140 * TURNS[:, None])).round(),  # a longer run in one class
         EVEN + 0.4 * TURNS[:, None],  # another corner of the slide
     ],
 )
@@ -186,6 +186,15 @@ def test_a_clock_or_position_is_named_in_any_order_of_rows(values):
 def test_an_even_spread_or_a_moderate_marker_raises_no_alarm():
     marker = np.random.default_rng(8).normal(size=(24, 30)) + 1.5 * TURNS[:, None]
     assert not read_contents(long_table(24, 30, TURNS, even=EVEN, marker=marker)).warnings
+
+
+@pytest.mark.parametrize("size", [4, 6, 10, 20])
+def test_keys_or_a_wider_spread_in_one_class_are_no_clock(size):
+    noise = np.random.default_rng(12).normal(size=(2, 60, size))
+    labels = np.arange(60) % 2
+    keys = noise[0] + 7 * labels[:, None] * (np.arange(size) == 0)
+    frame = long_table(60, size, labels, keys=keys, spread=noise[1] * (1 + 3 * labels[:, None]))
+    assert not read_contents(frame).warnings
 
 
 ACIDITY = np.random.default_rng(9).normal(7, 1, 60)

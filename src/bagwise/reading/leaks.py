@@ -25,7 +25,7 @@ _FAR_AHEAD = 0.5  # an AUC of 0.85, which ordinary features seldom pass
 _MOSTLY = 0.75  # an AUC of 0.93; by `_in_stretches`, which is noisier, one of 0.97
 _MOST_NAMED, _MOST_RANKED, _ROWS_TO_SORT = 3, 16, 250
 # A bell curve looks as even as a clock in bags of fewer instances than `_SHOWS_SHAPE`.
-_MOST_OF_A_BAG, _SHOWS_SHAPE, _MIN_INNER_VALUES = 30, 15, 80
+_MOST_OF_A_BAG, _SHOWS_SHAPE = 30, 15
 
 
 def without_leaks(contents: Contents, options: ReadOptions, remarks: Remarks) -> Contents:
@@ -210,7 +210,7 @@ def _in_own_ranges(bags: Bags, outcome: Outcome) -> list[int]:
     uneven = np.abs(inner - np.linspace(0, 1, len(inner))[:, None]).mean(axis=0)
     is_even = varies & (uneven < 0.02 + 0.4 / np.sqrt(len(inner)))
     known = outcome.is_known[chosen]
-    if is_even.any() and len(inner) >= _MIN_INNER_VALUES and known.sum() >= _MIN_BAGS:
+    if is_even.any() and size >= _SHOWS_SHAPE and known.sum() >= _MIN_BAGS:
         widths, lows, highs = (
             _explained(_unit(each[known]), chosen[known], outcome)
             for each in (high - low, low, high)
@@ -218,9 +218,8 @@ def _in_own_ranges(bags: Bags, outcome: Outcome) -> list[int]:
         enough = np.clip(16 / known.sum(), _MOSTLY, _ALL_BUT)
         if _are_few(2 * widths > widths.max(), bags):
             is_found |= is_even & (widths > enough)  # one class was recorded for longer
-        if size >= _SHOWS_SHAPE:
-            is_even &= 3 * uneven < np.median(uneven)
-            is_found |= is_even & (np.max([widths, lows, highs], axis=0) > enough)
+        is_even &= 3 * uneven < np.median(uneven)
+        is_found |= is_even & (np.max([widths, lows, highs], axis=0) > enough)
     return np.flatnonzero(is_found).tolist() if _are_few(is_found, bags) else []
 
 
