@@ -88,11 +88,18 @@ def test_a_class_that_one_instance_shows_is_caught_and_explained():
     assert np.mean(np.argmax(evidence, axis=1) == 0) > 0.8
 
 
-def test_a_faint_new_class_is_not_taken_for_a_new_site(shared_data):
+def test_a_faint_new_class_is_found_from_few_labels_and_not_taken_for_a_site(shared_data):
     data = Dataset("tissues", *bagwise.read_bags(shared_data / "bags" / "kather_four.npz"))
+    gains = []
     for split in NovelClassProtocol(repeats=2, random_state=100).splits(data):
         model = OpenSetClassifier().fit(data.bags[split.train], data.labels[split.train])
-        assert not model.adapt(data.bags[split.test]).adaptation_.is_shifted
+        batch, labels = data.bags[split.test], data.labels[split.test]
+        adapted, truth = model.adapt(batch), np.where(labels == split.case, "novel", labels)
+        assert not adapted.adaptation_.is_shifted
+        gains.append(
+            np.mean(adapted.transduction_ == truth) - np.mean(model.predict(batch) == truth)
+        )
+    assert np.mean(gains) > 0.12
 
 
 def test_a_model_of_one_class_adapts():

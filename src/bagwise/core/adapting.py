@@ -251,6 +251,8 @@ class AdaptableHead(UpdatableHead):
         """
         training, seeks, weight = problem.training, self._seeks_new_classes, self._first_weight()
 
+        nothing_new = np.zeros(len(problem.kernel))
+
         def blended(held_out: HeldOut, first_weight: float) -> HeldOut:
             at_sites = held_out.without_site
             at_sites = blend(first[1], at_sites, first_weight) if len(at_sites) else at_sites
@@ -261,15 +263,16 @@ class AdaptableHead(UpdatableHead):
         def guess(held_out: HeldOut) -> Floats:
             outputs = problem.own_scores(held_out)
             novelty = problem.comparable(*self._novelties(held_out, training))
-            chances = seeks * problem.trusted_chances(novelty, outputs)
+            chances = problem.trusted_chances(novelty, outputs) if seeks else nothing_new
             return problem.targets(self._final_scores(outputs[:, :-1], training.sizes), chances)
 
-        chances = problem.chances_of_new(problem.contrast) if seeks else 0 * problem.first_novelty
-        targets = problem.targets(problem.first_scores, chances)
+        chances = problem.chances_of_new(problem.starting_novelty) if seeks else nothing_new
+        targets = first_targets = problem.targets(problem.first_scores, chances)
         # The kernel cannot stand in for the key instances, so they keep their first say.
         unmatched = max(weight, 1 - self.stack_.weight_of(BAG_KERNELS.name))
         for _ in range(_KERNEL_ROUNDS):
             targets = guess(blended(problem.smoothed(targets), unmatched))
+        targets = targets + _weight_of_keys(self.stack_) * (first_targets - targets)
         for _ in range(_MOST_STACK_ROUNDS):
             # Guessed classes must not choose among the members, which would then only agree.
             judged = np.where(
@@ -280,7 +283,7 @@ class AdaptableHead(UpdatableHead):
             own = replace(training, targets=targets, judged_targets=judged)
             stack, held_out = self._stack(own, learners, mix_cautiously)
             held_out = blended(held_out, weight)
-            if stack.weight_of(*(each.name for each in KEY_INSTANCES)) < _KEYS_MATTER:
+            if _weight_of_keys(stack) < _KEYS_MATTER:
                 break
             targets = guess(held_out)
         return stack, held_out
@@ -320,6 +323,10 @@ class AdaptableHead(UpdatableHead):
     ) -> NDArray[Any]:
         """Return the batch's answers. It may also change their `details` to agree with them."""
         return np.asarray(self.classes_[details["class_scores"].argmax(axis=1)])
+
+
+def _weight_of_keys(stack: Stack) -> float:
+    return stack.weight_of(*(each.name for each in KEY_INSTANCES))
 
 
 def _may_be_sites(problem: BatchProblem) -> bool:

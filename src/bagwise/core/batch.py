@@ -16,11 +16,13 @@ from scipy.stats import rankdata
 from bagwise._arrays.types import Codes, Floats, Mask
 from bagwise.core.conformal import Conformal, discoveries
 from bagwise.core.held_out import HeldOut
+from bagwise.core.neighbours import InstanceNeighbours
 from bagwise.core.sites import SiteAllowance
 from bagwise.core.training import Training
 
 _FIRM_QUANTILE = 0.35
 _SOFTNESS = 0.07
+_NEIGHBOUR_ROUNDS, _OWN_NOVELTY_WEIGHT = 3, 0.7
 _TRUST_SLOPE, _TRUST_MARGIN = 8.0, 0.25
 _TYPICAL_SHARE, _SHIFTED_AUC, _SHIFTED_Z = 0.6, 0.62, 3.0
 _FEWEST_TYPICAL = 4
@@ -85,12 +87,25 @@ class BatchProblem:
 
         It adds to the first novelty how far a bag's neighbours are both novel and in the batch.
         """
-        order = np.argsort(self.first_novelty)
-        quantiles = np.empty(len(order))
-        quantiles[order] = np.cumsum(self.weights[order]) / self.weights.sum()
-        held_out = self._regress((self.in_batch - 0.5) * quantiles**2)
+        held_out = self._regress((self.in_batch - 0.5) * self._quantiles(self.first_novelty) ** 2)
         crowding = self.comparable(held_out.bags[:, 0], held_out.without_site[:, 0])
         return self._standardised(crowding) + self._standardised(self.first_novelty)
+
+    @cached_property
+    def starting_novelty(self) -> Floats:
+        """`contrast`, plus how far a few of a bag's instances have their like only in the batch.
+
+        That needs the training bags' instances. At a new site, every instance would stand out.
+        """
+        if len(self.training.bags) < len(self.kernel) or self.at_new_site.any() or self.is_cautious:
+            return self._standardised(self.contrast)
+        neighbours = InstanceNeighbours.of(self.training, self.weights)
+        own = _OWN_NOVELTY_WEIGHT * self._standardised(self.first_novelty)
+        suspicion = np.ones(len(own))
+        for _ in range(_NEIGHBOUR_ROUNDS):
+            crowding = self._standardised(neighbours.score(self.in_batch * suspicion))
+            suspicion = self._quantiles(crowding + own) ** 2
+        return self._standardised(self._standardised(self.contrast) + crowding)
 
     @cached_property
     def looks_novel(self) -> Mask:
@@ -173,11 +188,13 @@ class BatchProblem:
         return chances * self.looks_novel if self.is_cautious else chances
 
     def trusted_chances(self, novelty: Floats, scores: Floats) -> Floats:
-        """Return `chances_of_new`, but low for a bag that a known class clearly claims."""
+        """Return `chances_of_new`, but low for a bag that a known class clearly claims.
+
+        The starting novelty counts as much as `novelty`, so that a wrong guess cannot grow alone.
+        """
+        chances = self.chances_of_new(self._standardised(novelty) + self.starting_novelty)
         lead = scores[:, -1] - scores[:, :-1].max(axis=1)
-        return np.minimum(
-            self.chances_of_new(novelty), expit(_TRUST_SLOPE * (lead + _TRUST_MARGIN))
-        )
+        return np.minimum(chances, expit(_TRUST_SLOPE * (lead + _TRUST_MARGIN)))
 
     def targets(self, class_scores: Floats, chances: Floats) -> Floats:
         """Return a column for each class and one for anything new; the batch's rows are guesses."""
@@ -213,6 +230,11 @@ class BatchProblem:
             penalties=(1.0,),
         )
         return training.kernel_ridge(self.kernel.copy(), self.kernel[:0])[1]
+
+    def _quantiles(self, values: Floats) -> Floats:
+        order, quantiles = np.argsort(values), np.empty(len(values))
+        quantiles[order] = np.cumsum(self.weights[order]) / self.weights.sum()
+        return quantiles
 
     def _standardised(self, values: Floats) -> Floats:
         return values / (values[self.in_batch | self.is_reference].std() + 1e-9)

@@ -1,12 +1,13 @@
 """Which bags of a batch to call novel, once the model has learned from it."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bagwise._arrays.labels import NOVEL, decode_predictions
-from bagwise._arrays.types import Columns, Floats, Mask
+from bagwise._arrays.types import Codes, Columns, Floats, Mask
 from bagwise.core.adaptation import NEW_WEIGHT
 from bagwise.core.adapting import BatchFit
 from bagwise.core.conformal import Conformal
@@ -53,14 +54,12 @@ class BatchAnswering(OpenSetHead):
     ) -> NDArray[Any]:
         codes, rate = details["class_scores"].argmax(axis=1), self._promised_rate()
         is_far = first_details["novelty"] > HIGHEST_THRESHOLD
-        details["pvalue"] = first_details["pvalue"].copy()
-        # Later rounds train on their own predictions. So only the first round's scores give valid
-        # p-values, and only if the batch is not shifted.
-        if batch_fit and not (problem := batch_fit.problem).is_cautious:
-            first_scores = problem.contrast[problem.in_batch]
-            details["pvalue"][batch_fit.rows] = problem.pvalues(
-                problem.contrast, first_scores, codes[batch_fit.rows]
-            )
+        details["pvalue"] = first_details["pvalue"]
+        if batch_fit:
+            problem = batch_fit.problem
+            before = partial(_pvalues_before_training, batch_fit, first_details["pvalue"], codes)
+            # Later scores feed on themselves, so only this one gives valid p-values.
+            details["pvalue"] = before(problem.contrast)
         if false_discovery_rate:
             is_novel = self.control_false_discoveries(details["pvalue"], false_discovery_rate)
         elif batch_fit:
@@ -71,9 +70,9 @@ class BatchAnswering(OpenSetHead):
             is_novel = is_far | novel_in_batch(
                 details["novelty"], outputs, pvalues, is_novel_alone, highest_rate
             )
-            # With so few labels, self-training drifts; only the first p-values keep the rate.
+            # With so few labels, self-training drifts; only the scores before it keep the rate.
             if len(problem.codes) < _FEW_BAGS_PER_CLASS * len(self.classes_):
-                is_novel &= is_far | (details["pvalue"] <= highest_rate)
+                is_novel &= is_far | (before(problem.starting_novelty) <= highest_rate)
             is_novel[batch_fit.rows] |= is_novel_alone[batch_fit.rows] & problem.has_no_other_site
             is_novel &= is_novel_alone | is_far | (not problem.is_cautious)
         else:
@@ -88,6 +87,16 @@ class BatchAnswering(OpenSetHead):
             if self.false_novel_rate == "auto"
             else float(self.false_novel_rate)
         )
+
+
+def _pvalues_before_training(
+    batch_fit: BatchFit, alone: Floats, codes: Codes, novelty: Floats
+) -> Floats:
+    """Return the p-values of `novelty`. A bag keeps its own if it is unlearned, or at a shift."""
+    problem, rows, pvalues = batch_fit.problem, batch_fit.rows, alone.copy()
+    if not problem.is_cautious:
+        pvalues[rows] = problem.pvalues(novelty, novelty[problem.in_batch], codes[rows])
+    return pvalues
 
 
 def novel_in_batch(
