@@ -240,8 +240,8 @@ class LinearRisk(BaseEstimator):
 
 def log_rank(n_studies):
     """The features are noise."""
-    print("| Scene | p < 0.05 | and in the right order | the C-index clears 0.5 |")
-    print("|---" * 4 + "|")
+    print("| Scene | p < 0.05 | the C-index clears 0.5 |")
+    print("|---" * 3 + "|")
     for n_people in (60, 300):
         rng, rows = np.random.default_rng(0), []
         for _ in range(n_studies):
@@ -249,10 +249,8 @@ def log_rank(n_studies):
             y["event"], y["time"] = rng.random(n_people) < 0.7, rng.exponential(size=n_people)
             bags = single_instances(rng.normal(size=(n_people, N_FEATURES)))
             results = evaluate(LinearRisk(), (bags, y), check_confounders=False)
-            is_small, row = results.risk_groups()["log_rank_pvalue"][0] < 0.05, results.summary()
-            rows.append(
-                [is_small, is_small and row["c_index"][0] > 0.5, row["c_index_low"][0] > 0.5]
-            )
+            pvalue = results.risk_groups()["log_rank_pvalue"][0]
+            rows.append([pvalue < 0.05, results.summary()["c_index_low"][0] > 0.5])
         print_row(f"{n_people} people", rows)
 
 

@@ -77,8 +77,10 @@ def test_people_count_once_whatever_their_slides_and_the_repeats():
 
 def test_groups_in_the_wrong_order_are_no_finding():
     risks, y, _ = patients()
-    text = findings.headline(evaluate(FirstFeature(sign=-1), (risks[:, None, None], y)))
-    assert "wrong order" in text and "No signal was found" in text
+    results = evaluate(FirstFeature(sign=-1), (risks[:, None, None], y))
+    text = findings.headline(results)
+    assert "not shown to differ" in text and "No signal was found" in text
+    assert results.risk_groups()["log_rank_pvalue"][0] == 1
 
 
 def test_a_model_gives_survival_at_chosen_times():

@@ -101,7 +101,7 @@ class BatchProblem:
             return self._standardised(self.contrast)
         neighbours = InstanceNeighbours.of(self.training, self.weights)
         own = _OWN_NOVELTY_WEIGHT * self._standardised(self.first_novelty)
-        suspicion = np.ones(len(own))
+        suspicion: Floats = np.ones(len(own))
         for _ in range(_NEIGHBOUR_ROUNDS):
             crowding = self._standardised(neighbours.score(self.in_batch * suspicion))
             suspicion = self._quantiles(crowding + own) ** 2

@@ -160,11 +160,7 @@ def study_details(study: Study) -> Iterator[str]:
             f"naming the median is off by {number(study.chance[Key('mae')])}."
         )
     if "c_index" in values and np.isfinite(p := RiskGroups.of(study).log_rank()):
-        outcome = "do not clearly differ in survival"
-        if p < ALPHA and values["c_index"] > 0.5:
-            outcome = "differ in survival"
-        elif p < ALPHA:  # as cross-validation often makes them, on noise
-            outcome = "are in the wrong order, which is no evidence for the model"
+        outcome = "differ in survival" if p < ALPHA else "are not shown to differ in survival"
         yield f"Its low, middle and high risk groups {outcome} (log-rank p = {pvalue(p)})."
 
 

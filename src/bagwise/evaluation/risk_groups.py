@@ -36,7 +36,11 @@ class RiskGroups:
         return {_NAMES[third]: self.thirds == third for third in np.unique(self.thirds)}
 
     def log_rank(self) -> float:
-        """Return the p-value of the log-rank test that the thirds survive alike; NaN if none."""
+        """Return the p-value of the log-rank test that the thirds survive alike; NaN if none.
+
+        It is 1 unless higher risks have more events. On noise, cross-validation often reverses the
+        thirds, and that would pass for a finding.
+        """
         _, events, at_risk = risk_sets(self.event, self.time, np.ones(len(self.time)))
         members = list(self.members().values())
         shares = np.array([risk_sets(self.event, self.time, 1.0 * m)[2] for m in members]) / at_risk
@@ -45,6 +49,8 @@ class RiskGroups:
         covariance = np.diag(shares @ spread) - (shares * spread) @ shares.T
         if (freedom := np.linalg.matrix_rank(covariance, tol=1e-9)) == 0:
             return np.nan
+        if excess @ np.unique(self.thirds) <= 0:
+            return 1.0
         inverse = np.linalg.pinv(covariance, rcond=1e-9, hermitian=True)
         return float(stats.chi2.sf(excess @ inverse @ excess, freedom))
 

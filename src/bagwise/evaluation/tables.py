@@ -208,7 +208,8 @@ def _risk_table(results: Results, methods: list[str], times: Sequence[float] | N
     pvalues = ["" if p is None else pvalue(p) for p in rows["log_rank_pvalue"]]
     note = (
         "People are cut into thirds by their held-out risk, and each counts once. The shares are "
-        "Kaplan-Meier estimates, at times in the units of the time column."
+        "Kaplan-Meier estimates, at times in the units of the time column. The p-value is 1 if "
+        "higher risks do no worse."
     )
     return Table("Risk groups", cells.with_columns(pl.Series("log-rank p", pvalues)), note)
 

@@ -109,7 +109,8 @@ def _statistics(results: Results) -> Iterator[str]:
     if isinstance(scoring, SurvivalScoring):
         yield (
             "People were cut into thirds by their mean held-out risk, and the thirds were compared "
-            "by Kaplan-Meier curves and a log-rank test."
+            "by Kaplan-Meier curves and a log-rank test, whose p-value was set to 1 unless higher "
+            "risks had more events."
         )
     checks = [check for own in results.confounder_checks.values() for check in own]
     if names := dict.fromkeys(check.confounder.name for check in checks):
