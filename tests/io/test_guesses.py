@@ -300,7 +300,18 @@ def test_whole_numbers_are_classes_amounts_or_a_question():
         read_bags(table(slide=np.arange(3000), label=y), task="auto")
 
 
-@pytest.mark.parametrize("name", ["event_free", "relapseFree", "no_event", "in_remission"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "event_free",
+        "relapseFree",
+        "no_event",
+        "in_remission",
+        "nonrelapse",
+        "event_absent",
+        "ongoing",
+    ],
+)
 def test_an_event_that_may_be_inverted_is_a_question(name):
     frame = table(label=None, time=PATIENTS + 1.5, **{name: LABELS})
     with pytest.raises(ValueError, match=f"{name}=0 or {name}=1"):

@@ -23,8 +23,8 @@ _PRESENT, _ABSENT = rf"{_YES}|\+1|present", rf"{_NO}|-1|absent"
 # 'event_free' is 1 where nothing happened, but 'disease_free_survival_event' where something did.
 _NO_EVENT_NAME = re.compile(
     r"cens|cnsr|(alive|living|free|surviv(ed|or|es|ing)|remission|cured|healthy|recovered|well"
-    r"|without|(?<![a-z])(no|not|non|ned|lost)(?![a-z]))(?!.*event$)|survival$"
-    r"|(?<![a-z])(no|not|non|without)[\W_]*event"
+    r"|without|absen|ongoing|stable|(?<![a-z])(non|(no|not|ned|lost)(?![a-z])))(?!.*event$)"
+    r"|survival$|(?<![a-z])(no|not|non|without)[\W_]*event"
 )
 
 Ids = NDArray[np.str_]
