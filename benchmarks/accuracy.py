@@ -42,6 +42,7 @@ NOVEL_SETS = ["corel_resnet", "corel_blobs", "reuters", "scene", "bbc", "birds",
 CLASSIC_SETS = ["musk1", "musk2", "elephant", "fox", "tiger"]
 KEY_SETS = ["haystack", "haystack4", "news_hockey", "news_med", "news_electronics"]
 STUDY_SETS = ["colon", "crc_cells", "kidney", "vowels", "trx"]
+MORE_ADAPTED_SETS = ["haystack4", "kather_four", "tcga_types", "esc10"]
 COHORT_SETS = [
     *("tcga_lung", "tcga_types", "tcga_breast", "kather_tumour"),
     *("crohn_flow", "melanoma_ici", "diabetes_imc"),
@@ -61,7 +62,7 @@ SUITES = {
     "milble-copies": (MILBLEProtocol(estimate_prior=False), MILBLE_TASKS),
     "novel-more": (NovelClassProtocol(repeats=1), ["haystack4", "vowels", "tumour_types"]),
     "adapt": (NovelClassProtocol(repeats=1, adapt=True), NOVEL_SETS),
-    "adapt-more": (NovelClassProtocol(repeats=1, adapt=True), ["haystack4", "kather_four"]),
+    "adapt-more": (NovelClassProtocol(repeats=1, adapt=True), MORE_ADAPTED_SETS),
     "pu-keys": (PUProtocol(), ["haystack:trouser", "haystack4:bag"]),
     "pu-slides": (PUProtocol(), ["tcga_lung:LUSC", "tcga_types:STAD", "tcga_breast:ILC"]),
     "cohorts": (CrossValidation(folds=5), COHORT_SETS),
